@@ -1,0 +1,3 @@
+image.source:
+  type: layerwatch.datasets.images.ImageSetDataset
+  source: cifar10

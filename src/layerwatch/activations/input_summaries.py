@@ -1,0 +1,101 @@
+"""Summaries of the input itself, for changes that a trained network has learnt to ignore."""
+
+import torch
+from torch.nn import functional
+
+from layerwatch.activations.form import InputForm
+
+_TINY = 1e-12
+_GRID = 4
+
+
+def summarize_input(form: InputForm, main: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+    """A fixed number of values for each example, whatever its size."""
+    match form.kind:
+        case "image":
+            return _of_images(form.as_images(main))
+        case "tokens":
+            return _of_tokens(main.reshape(len(main), -1), mask)
+        case "table":
+            return main.reshape(len(main), -1).clone()
+        case "signal":
+            return _of_signals(main)
+
+
+def _of_images(images: torch.Tensor) -> torch.Tensor:
+    """Level and range; detail by colour, direction and scale; and where the detail lies."""
+    images = functional.pad(
+        images, (0, max(0, 8 - images.shape[3]), 0, max(0, 8 - images.shape[2])), "replicate"
+    ).contiguous()
+    pixels = images.flatten(2)
+    low, high = pixels.amin(2), pixels.amax(2)
+    # Detail under a thousandth of the range is below what 8 bits can hold.
+    floor = _floor(low.amin(1), high.amax(1), 1e-3)
+    planes = _opponent_planes(images)
+    level = planes.mean((2, 3), keepdim=True)
+    parts = [low, high, level, *_strength(planes - level, floor)]
+    parts += [(pixels - bound[..., None]).sign().mean((1, 2)) for bound in (low, high)]
+    across, down = planes.diff(dim=3), planes.diff(dim=2)
+    diagonal = across.diff(dim=2)
+    finest = diagonal.diff(dim=2).diff(dim=3)
+    for band in (across, down, across.diff(dim=3), down.diff(dim=2), diagonal, finest):
+        parts += _strength(band, floor)
+    halved = functional.avg_pool2d(planes, 2)
+    for band in (halved.diff(dim=3), halved.diff(dim=2), halved.diff(dim=3).diff(dim=2)):
+        parts += _strength(band, floor)
+    for steps in (down[:, :1].abs(), across[:, :1].abs().mT):
+        margins = steps[:, :, [0, 1, -2, -1]]
+        halves = functional.adaptive_avg_pool2d(margins, (4, 2))
+        parts += [
+            (halves + floor).log(),
+            (functional.adaptive_avg_pool2d(steps, _GRID) + floor).log(),
+        ]
+    parts.append(functional.adaptive_avg_pool2d(halved[:, :1], _GRID) - level[:, :1])
+    return torch.cat([part.reshape(len(images), -1) for part in parts], 1)
+
+
+def _opponent_planes(images: torch.Tensor) -> torch.Tensor:
+    """Brightness, and two colour differences, in which natural images have little detail."""
+    brightness = images.mean(1, keepdim=True)
+    if images.shape[1] < 3:
+        return brightness
+    red, green, blue = images[:, :3].split(1, 1)
+    return torch.cat([brightness, red - blue, green - (red + blue) / 2], 1)
+
+
+def _floor(low: torch.Tensor, high: torch.Tensor, share: float) -> torch.Tensor:
+    return (share * (high - low) + 1e-5 * high.abs() + _TINY).view(-1, 1, 1, 1)
+
+
+def _strength(band: torch.Tensor, floor: torch.Tensor) -> list[torch.Tensor]:
+    """Log of the arithmetic mean, which edges lead, and of the geometric, which flat parts do."""
+    size = band.abs().add_(floor)
+    return [size.mean((2, 3)).log(), size.log_().mean((2, 3))]
+
+
+def _of_tokens(ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+    """Length, variety, and the size of the ids, which most vocabularies order by frequency."""
+    real = torch.ones_like(ids) if mask is None or mask.shape != ids.shape else (mask != 0).float()
+    length = real.sum(1).clamp_min(1)
+    sizes = ids.abs().log1p() * real
+    ordered = ids.where(real > 0, ids.amin(1, keepdim=True).where(real[:, :1] == 0, ids[:, :1]))
+    distinct = 1 + (ordered.sort(1).values.diff(dim=1) != 0).sum(1)
+    moments = [sizes.pow(power).sum(1) / length for power in (1, 2)]
+    return torch.stack([length.log(), distinct / length, *moments], 1)
+
+
+def _of_signals(signals: torch.Tensor) -> torch.Tensor:
+    """Level and range, then roughness along each axis at several scales."""
+    flat = signals.reshape(len(signals), -1)
+    low, high, level = flat.amin(1), flat.amax(1), flat.mean(1)
+    floor = _floor(low, high, 1e-5)
+    parts = [low, high, level, *_strength((flat - level[:, None])[:, None, None], floor)]
+    for axis in range(1, signals.ndim):
+        lines = signals.movedim(axis, -1).reshape(len(signals), 1, -1, signals.shape[axis])
+        for _ in range(5):
+            band = lines
+            for _ in range(3):
+                band = band.diff(dim=3) if band.shape[3] > 1 else band
+                parts += _strength(band, floor)
+            lines = functional.avg_pool2d(lines, (1, min(3, lines.shape[3])))
+    return torch.cat([part.reshape(len(signals), -1) for part in parts], 1)

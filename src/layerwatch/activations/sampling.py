@@ -1,0 +1,44 @@
+"""Random choices among rows that do not depend on how the rows were batched."""
+
+import numpy as np
+import torch
+
+from layerwatch.activations.batch import Batch
+
+
+def lottery(numbers: torch.Tensor, seed: int) -> torch.Tensor:
+    """A fixed pseudo-random value in [0, 1) for each whole number (SplitMix64)."""
+    state = (numbers.numpy().astype(np.uint64) + (seed * 2**40 + 1) % 2**64) * 0x9E3779B97F4A7C15
+    state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
+    state = (state ^ (state >> 27)) * 0x94D049BB133111EB
+    return torch.from_numpy(((state ^ (state >> 31)) >> 11) / 2**53)
+
+
+class Reservoir:
+    """A uniform sample of at most `capacity` rows from a stream of any length."""
+
+    def __init__(self, capacity: int, seed: int) -> None:
+        self._capacity, self._seed = capacity, seed
+        self._batches: list[Batch] = []
+        self._count = 0
+        self._cut = 1.0
+
+    def add(self, batch: Batch) -> None:
+        kept = batch.take(lottery(batch.rows, self._seed) <= self._cut)
+        if len(kept):
+            self._batches.append(kept)
+            self._count += len(kept)
+        if self._count > 1.25 * self._capacity:
+            self._shrink()
+
+    def sample(self) -> list[Batch]:
+        if self._count > self._capacity:
+            self._shrink()
+        return self._batches
+
+    def _shrink(self) -> None:
+        tickets = lottery(torch.cat([batch.rows for batch in self._batches]), self._seed)
+        self._cut = float(tickets.kthvalue(self._capacity).values)
+        old, self._batches, self._count = self._batches[::-1], [], 0
+        while old:
+            self.add(old.pop())

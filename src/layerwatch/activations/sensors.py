@@ -1,0 +1,38 @@
+"""What every set of sensors offers."""
+
+from typing import Protocol
+
+import torch
+
+from layerwatch.activations.batch import Batch
+from layerwatch.activations.form import InputForm, first_not_finite
+from layerwatch.activations.network import Network
+from layerwatch.errors import InputError
+
+
+class Sensors(Protocol):
+    """Numbers read from one forward pass, in consecutive runs that each have a source."""
+
+    @property
+    def sources(self) -> list[tuple[str, int]]:
+        """The name and width of each run."""
+
+    def measure(
+        self, network: Network, form: InputForm, inputs: dict[str, torch.Tensor]
+    ) -> torch.Tensor:
+        """A float32 tensor of shape (examples, sensors)."""
+
+
+def read(sensors: Sensors, network: Network, form: InputForm, batch: Batch) -> torch.Tensor:
+    """One row of sensor values, on the CPU, for each row of the batch."""
+    values = sensors.measure(network, form, network.place(batch)).cpu()
+    return values.mean(0, keepdim=True) if batch.in_pieces else values
+
+
+def require_finite(sensors: Sensors, values: torch.Tensor, rows: torch.Tensor) -> None:
+    """Name the first row and layer with NaN or infinity."""
+    if (index := first_not_finite(values)) is not None:
+        runs = values[index].split([width for _, width in sensors.sources])
+        named = zip(sensors.sources, runs, strict=True)
+        source = next(name for (name, _), run in named if not run.isfinite().all())
+        raise InputError(f"Row {rows[index]} gives NaN or infinity in {source!r}.")

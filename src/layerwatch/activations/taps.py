@@ -1,0 +1,118 @@
+"""Where a layer's output keeps its examples and its channels."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
+
+from layerwatch.activations.batch import MASK
+from layerwatch.activations.network import Network
+from layerwatch.errors import InputError
+from layerwatch.files.archive import storable
+
+LAST_CALL = -1
+
+
+@storable
+@dataclass(frozen=True)
+class Tap:
+    """One call of one layer.
+
+    `example_axis` counts in the layer's own output. `channel_axis` and `shape` describe the
+    output once examples are first, as it was on the first example of the reference.
+    """
+
+    layer: str
+    call: int
+    example_axis: int
+    channel_axis: int
+    shape: tuple[int, ...]
+
+    @property
+    def channels(self) -> int:
+        return self.shape[self.channel_axis - 1]
+
+    def arrange(self, output: torch.Tensor, count: int) -> torch.Tensor | None:
+        """The output with examples first, or None if it lacks this tap's channels."""
+        if count == 1 and output.shape == self.shape:  # The model squeezed a lone example.
+            return output[None]
+        output = torch.atleast_1d(output)
+        if output.ndim <= self.example_axis or output.shape[self.example_axis] % count:
+            return None
+        tensor = examples_first(output, self.example_axis, count)
+        if tensor.ndim == len(self.shape):  # Only one window or step was folded in.
+            tensor = tensor[:, None]
+        same_rank = tensor.ndim == len(self.shape) + 1
+        return tensor if same_rank and tensor.shape[self.channel_axis] == self.channels else None
+
+
+def main_tensor(output: Any) -> tuple[torch.Tensor, torch.Tensor | None] | None:
+    """The first floating-point tensor in an output, and its own padding mask if it has one."""
+    if isinstance(output, PackedSequence):
+        padded, lengths = pad_packed_sequence(output, batch_first=True)
+        return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).to(padded.device)
+    if isinstance(output, torch.Tensor):
+        if output.is_nested:
+            padded = output.to_padded_tensor(0.0)
+            lengths = torch.tensor([len(example) for example in output.unbind()])
+            return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).to(padded.device)
+        return (output, None) if output.is_floating_point() else None
+    if isinstance(output, Mapping):
+        parts = [output.get("logits"), *output.values()]
+    elif isinstance(output, list | tuple):
+        parts = list(output)
+    else:
+        parts = list(getattr(output, "__dict__", {}).values())
+        parts = [part for part in parts if isinstance(part, torch.Tensor)]
+    return next(filter(None, map(main_tensor, parts)), None)
+
+
+def examples_first(tensor: torch.Tensor, axis: int, count: int) -> torch.Tensor:
+    """Move examples to axis 0, parting them from windows or steps folded into the same axis."""
+    moved = tensor.movedim(axis, 0)
+    if len(moved) != count:
+        return moved.unflatten(0, (count, -1))
+    return moved if moved.ndim > 1 else moved[:, None]
+
+
+Reducer = Callable[[int, torch.Tensor, torch.Tensor | None], torch.Tensor]
+
+
+def read_taps(
+    network: Network,
+    inputs: dict[str, torch.Tensor],
+    time_first: bool,
+    taps: Sequence[Tap],
+    reduce: Reducer,
+) -> list[torch.Tensor]:
+    """Run the network, and reduce each tap's output before a later layer can overwrite it.
+
+    `reduce` gets the tap's index, its output with examples first, and the padding mask.
+    """
+    count = len(next(iter(inputs.values())))
+    readings: dict[int, torch.Tensor] = {}
+    calls: Counter[str] = Counter()
+
+    def listen(layer: str, output: Any) -> None:
+        for index, tap in enumerate(taps):
+            wanted = tap.layer == layer and tap.call in (LAST_CALL, calls[layer])
+            if wanted and (found := main_tensor(output)):
+                tensor, mask = tap.arrange(found[0], count), found[1]
+                if tensor is not None:
+                    mask = inputs.get(MASK) if mask is None else mask
+                    readings[index] = reduce(index, tensor, mask)
+        calls[layer] += 1
+
+    network.run(inputs, time_first, [tap.layer for tap in taps], listen)
+    for index, tap in enumerate(taps):
+        if index not in readings:
+            shapes = [tuple(tensor.shape[1:]) for tensor in inputs.values()]
+            raise InputError(
+                f"On inputs of shape {shapes}, layer {tap.layer!r} did not give the "
+                f"{tap.channels} channels that it gave on the reference. Prepare the inputs in "
+                "the same way, or leave this layer out with layers=."
+            )
+    return [readings[index] for index in range(len(taps))]

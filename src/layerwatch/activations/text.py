@@ -1,0 +1,95 @@
+"""Tokenize text so that an example's tensors depend on nothing but its own text."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from layerwatch.activations.batch import MASK, PLAIN
+from layerwatch.errors import InputError, require
+from layerwatch.files.archive import storable
+
+_PAD_TO = 8
+_LONGEST_PIECE = 2048
+
+
+@storable
+@dataclass(frozen=True)
+class StoredTokenizer:
+    """A Hugging Face tokenizer as data: the JSON of the `tokenizers` library."""
+
+    definition: str
+    pad_token: str | None
+    eos_token: str | None
+    model_max_length: int
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> "StoredTokenizer | None":
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            return None
+        # Padding and truncation are left over from the tokenizer's last call.
+        parts = json.loads(tokenizer.backend_tokenizer.to_str())
+        definition = json.dumps(parts | {"padding": None, "truncation": None})
+        return cls(definition, tokenizer.pad_token, tokenizer.eos_token, tokenizer.model_max_length)
+
+    def build(self) -> Any:
+        return require("transformers", "hub").PreTrainedTokenizerFast(
+            tokenizer_object=require("tokenizers", "hub").Tokenizer.from_str(self.definition),
+            pad_token=self.pad_token,
+            eos_token=self.eos_token,
+            model_max_length=self.model_max_length,
+        )
+
+    def require(self, tokenizer: Any) -> None:
+        """Refuse a tokenizer with another vocabulary."""
+        if self.build().get_vocab() != tokenizer.get_vocab():
+            raise InputError("The detector was fitted with a different tokenizer.")
+
+
+class TextEncoder:
+    """Wraps a Hugging Face tokenizer, or any function from a list of texts to model inputs."""
+
+    def __init__(self, tokenizer: Any, model: nn.Module) -> None:
+        self.tokenizer = tokenizer
+        positions = getattr(getattr(model, "config", None), "max_position_embeddings", None) or 0
+        limits = [getattr(tokenizer, "model_max_length", 0), positions, _LONGEST_PIECE]
+        self._limit = int(min(limit for limit in limits if limit > 0))
+
+    def __call__(self, texts: list[str]) -> Iterator[tuple[Mapping[str, Any], bool]]:
+        """Yield model inputs in the texts' order, and whether they are pieces of one text."""
+        if not hasattr(self.tokenizer, "model_max_length"):
+            for text in texts:
+                inputs = self.tokenizer([text])
+                fields = inputs if isinstance(inputs, Mapping) else {PLAIN: inputs}
+                yield {key: torch.as_tensor(value) for key, value in fields.items()}, False
+            return
+        encoded = self.tokenizer(texts, return_special_tokens_mask=True, verbose=False)
+        for ids, special in zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True):
+            pieces = self._pieces(ids or [self._filler], special)
+            yield self._pad(pieces), len(pieces) > 1
+
+    @property
+    def _filler(self) -> int:
+        """Language models often have no padding token, and give an empty line no token."""
+        known = self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, 0
+        return next(token for token in known if token is not None)
+
+    def _pieces(self, ids: list[int], special: list[int]) -> list[list[int]]:
+        """Cut a text that is too long into even pieces, each with the special tokens."""
+        if len(ids) <= self._limit:
+            return [ids]
+        start, stop = special.index(0), len(ids) - special[::-1].index(0)
+        head, body, tail = ids[:start], ids[start:stop], ids[stop:]
+        count = math.ceil(len(body) / (self._limit - len(head) - len(tail)))
+        size = math.ceil(len(body) / count)
+        return [head + body[at : at + size] + tail for at in range(0, len(body), size)]
+
+    def _pad(self, pieces: list[list[int]]) -> dict[str, torch.Tensor]:
+        width = min(self._limit, _PAD_TO * math.ceil(len(pieces[0]) / _PAD_TO))
+        ids = [piece + [self._filler] * (width - len(piece)) for piece in pieces]
+        mask = [[1] * len(piece) + [0] * (width - len(piece)) for piece in pieces]
+        return {MASK: torch.tensor(mask), "input_ids": torch.tensor(ids)}

@@ -1,0 +1,1 @@
+"""Shift suites and the power grid."""

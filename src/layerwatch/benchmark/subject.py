@@ -1,0 +1,32 @@
+"""The image classifier under study."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import nn
+
+from layerwatch.activations.network import Network
+from layerwatch.activations.taps import main_tensor
+from layerwatch.files.image_sets import to_unit
+from layerwatch.files.preparation import Preparation
+
+
+class Subject(nn.Module):
+    """Maps pixels from 0 to 1 to logits. Detectors watch the model inside, as its user would."""
+
+    def __init__(self, model: nn.Module, preparation: Preparation) -> None:
+        super().__init__()
+        self.model, self.preparation = model.eval(), preparation
+
+    @property
+    def network(self) -> Network:
+        return Network(self.model)
+
+    def inputs(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
+        """Batches of 8-bit images as the model takes them."""
+        return (self.preparation.normalize(to_unit(part)) for part in images.split(256))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        found = main_tensor(self.model(self.preparation.normalize(images)))
+        assert found is not None
+        return found[0]

@@ -1,0 +1,1 @@
+"""Turn reference data into anomalous data to train on."""

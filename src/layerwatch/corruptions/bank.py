@@ -1,0 +1,89 @@
+"""The corruptions for each kind of input, and batches corrupted with them."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from layerwatch.activations.batch import Batch, rebatch
+from layerwatch.activations.form import InputForm, Kind
+from layerwatch.corruptions import images, tensors, tokens
+from layerwatch.corruptions.domains import Domain, ImageDomain, NumberDomain, TokenDomain
+from layerwatch.corruptions.draws import Draws
+from layerwatch.errors import unknown
+
+Corruption = Callable[..., torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Bank:
+    """The first corruption is the thesis's: it shuffles features between or within examples."""
+
+    domain: type[Domain]
+    corruptions: tuple[Corruption, ...]
+
+
+_OF_NUMBERS = tensors.feature_swap, tensors.noise, tensors.rescale, tensors.offset, tensors.dropout
+
+BANKS: dict[Kind, Bank] = {
+    "image": Bank(
+        ImageDomain,
+        (
+            images.patch_swap,
+            images.noise,
+            images.dead_pixels,
+            images.blur,
+            images.sharpen,
+            images.warp,
+            images.orientation,
+            images.compression,
+            images.exposure,
+            images.colour,
+            images.haze,
+            images.occlusion,
+        ),
+    ),
+    "table": Bank(NumberDomain, _OF_NUMBERS),
+    "signal": Bank(NumberDomain, (*_OF_NUMBERS, tensors.smoothing, tensors.clipping)),
+    "tokens": Bank(
+        TokenDomain,
+        (tokens.token_shuffle, tokens.token_swap, tokens.rare_tokens, tokens.repetition),
+    ),
+}
+
+
+def corruption_names(form: InputForm, chosen: Iterable[str] | None = None) -> list[str]:
+    """All that suit the inputs, or the chosen ones once they are known to exist."""
+    known = [corruption.__name__ for corruption in BANKS[form.kind].corruptions]
+    if chosen is None:
+        grey = form.kind == "image" and form.as_images(torch.empty(0, *form.shape)).shape[1] == 1
+        return [name for name in known if not (grey and name == "colour")]
+    for name in chosen:
+        if name not in known:
+            raise unknown(f"{form.kind} corruption", name, known)
+    return list(chosen)
+
+
+def corrupt_batches(
+    clean: Sequence[Batch], form: InputForm, names: Iterable[str], count: int, seed: int
+) -> Iterator[Batch]:
+    """About `count` examples of each corruption, which do not depend on the other names."""
+    by_shape = list(rebatch(clean, sum(map(len, clean))))
+    bank = BANKS[form.kind]
+    domain = bank.domain(form, by_shape)
+    corruptions = {corruption.__name__: corruption for corruption in bank.corruptions}
+    copies = count / sum(map(len, by_shape))
+    for name in names:
+        draws = Draws(zlib.crc32(f"{name} {seed}".encode()))
+        for alike in by_shape:
+            order = torch.cat([draws.order(len(alike)) for _ in range(math.ceil(copies))])
+            for rows in order[: math.ceil(copies * len(alike))].split(form.batch_size):
+                batch = alike.take(rows)
+                original = batch.tensors[form.main]
+                main = domain.apply(corruptions[name], batch, draws)
+                main = (main.round() if original.dtype == torch.uint8 else main).to(original.dtype)
+                changed = replace(batch, tensors=batch.tensors | {form.main: main}, corruption=name)
+                if (differs := (main != original).reshape(len(main), -1).any(1)).any():
+                    yield changed.take(differs)

@@ -1,0 +1,47 @@
+"""Corruptions of tables and signals, with values in standard deviations from the mean."""
+
+import torch
+
+from layerwatch.corruptions.draws import Draws
+
+
+def _some(values: torch.Tensor, draws: Draws, most: float) -> torch.Tensor:
+    """Mark a random share of each example's entries, and at least one."""
+    tickets = draws.uniform(*values.shape)
+    lowest = tickets.amin(tuple(range(1, values.ndim)), keepdim=True)
+    return tickets <= draws.strength(values, 0.05, most).maximum(lowest)
+
+
+def noise(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    return values + draws.normal(*values.shape) * draws.strength(values, 0.05, 2)
+
+
+def feature_swap(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    """Some entries taken from another example, which keeps each entry's own distribution."""
+    return torch.where(_some(values, draws, 0.7), draws.partners(values), values)
+
+
+def rescale(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    return values * draws.signed_strength(values, 0.2, 1.2).exp()
+
+
+def offset(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    return values + _some(values, draws, 2) * draws.signed_strength(values, 0.3, 3)
+
+
+def dropout(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    """Missing entries, filled with the mean."""
+    return values.masked_fill(_some(values, draws, 0.7), 0)
+
+
+def smoothing(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    """A low-pass filter along the longest axis."""
+    axis = 1 + max(range(values.ndim - 1), key=lambda index: values.shape[index + 1])
+    neighbours = (values.roll(1, axis) + values.roll(-1, axis)) / 2
+    return values + (neighbours - values) * draws.between(values, 0.15, 0.7)
+
+
+def clipping(values: torch.Tensor, draws: Draws) -> torch.Tensor:
+    peak = values.abs().amax(tuple(range(1, values.ndim)), keepdim=True)
+    limit = peak * draws.between(values, 0.2, 0.8)
+    return values.clamp(-limit, limit)

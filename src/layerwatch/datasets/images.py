@@ -1,0 +1,33 @@
+"""The source of the image track."""
+
+from pathlib import Path
+from typing import Any
+
+from kedro.io import AbstractDataset, DatasetError
+
+from layerwatch.files.image_sets import ImageSet, load_image_set
+
+
+class ImageSetDataset(AbstractDataset[None, ImageSet]):
+    """Labelled images: `digits`, `mnist`, `cifar10`, an .npz file or a folder of classes."""
+
+    def __init__(
+        self,
+        source: str,
+        downloads: str = "data/01_raw",
+        size: int | None = None,
+        channels: int | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        self._source, self._downloads = source, Path(downloads)
+        self._size, self._channels = size, channels
+        self.metadata = metadata
+
+    def load(self) -> ImageSet:
+        return load_image_set(self._source, self._downloads, self._size, self._channels)
+
+    def save(self, data: None) -> None:
+        raise DatasetError("A source of images is read-only.")
+
+    def _describe(self) -> dict[str, Any]:
+        return {"source": self._source, "size": self._size, "channels": self._channels}

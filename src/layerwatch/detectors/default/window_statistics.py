@@ -1,0 +1,86 @@
+"""The statistics of a window, and of random windows drawn from it and the calibration set."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from layerwatch.statistics.permutation import permuted_sums
+
+# Each statistic's share of α. Any fixed shares keep the test exact.
+WEIGHTS = {
+    "odds_move": 1.0,
+    "odds_tail": 2.5,
+    "distance_move": 0.5,
+    "distance_tail": 1.0,
+    "input_mean": 0.75,
+    "layer_mean": 0.75,
+    "class_balance": 1.25,
+}
+
+# Alternatives for a score's rank: a share of examples is drawn to the top, by this exponent.
+_CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
+# Alternatives for a move of all examples: the variance that it adds to a z-score.
+_MOVES = (4.0, 30.0)
+_WIDEST = 500
+
+
+@lru_cache(maxsize=8)
+def _rank_table(total: int) -> torch.Tensor:
+    """By twice the mid-rank: the normal score, then log likelihood ratios of a heavy tail."""
+    share = torch.arange(2 * total + 1).clamp(1, 2 * total - 1).double() / (2 * total)
+    columns = [torch.special.ndtri(share)]
+    for mixed, exponent in _CONTAMINATIONS:
+        density = (1 - share) ** (exponent - 1)
+        columns.append((1 - mixed + mixed * density / density[1::2].mean()).log())
+    return torch.stack(columns, 1).float()
+
+
+def doubled_ranks(scores: torch.Tensor) -> torch.Tensor:
+    """For each entry, the values in its column that are below it plus those that are up to it."""
+    # Scores lie on a grid, or are means of such, so counting beats sorting.
+    steps = (scores.numpy().clip(-_WIDEST, _WIDEST) * 256).round().astype(np.intp)
+    steps -= steps.min(0)
+    spans = steps.max(0) + 1
+    steps += np.cumsum(spans) - spans
+    counts = np.bincount(steps.ravel())
+    doubled = 2 * np.cumsum(counts) - counts
+    return torch.from_numpy(doubled[steps] - 2 * len(scores) * np.arange(scores.shape[1]))
+
+
+def score_statistics(
+    pooled: torch.Tensor, runs: dict[str, slice], size: int, draws: int, seed: int
+) -> dict[str, torch.Tensor]:
+    """Bayes factors that some score of a run has moved, or has a heavier tail.
+
+    The window is the last `size` rows of `pooled`; entry 0 of each statistic is its own.
+    """
+    total = len(pooled)
+    terms = torch.nn.functional.embedding(doubled_ranks(pooled), _rank_table(total))
+    sums = permuted_sums(terms.flatten(1), size, draws, seed).unflatten(1, terms.shape[1:])
+    centred = sums[..., 0] - size * terms[..., 0].mean(0)
+    squares = centred.square() / _sum_variance(total, size)
+    moves = torch.stack([squares * v / (2 + 2 * v) - math.log1p(v) / 2 for v in _MOVES], 2)
+    return {
+        f"{name}_{kind}": factors[:, run].logsumexp((1, 2))
+        for name, run in runs.items()
+        for kind, factors in (("move", moves), ("tail", sums[..., 1:]))
+        if run.stop > run.start
+    }
+
+
+def mean_statistics(
+    pooled: torch.Tensor, runs: dict[str, slice], size: int, draws: int, seed: int
+) -> dict[str, torch.Tensor]:
+    """The squared distance of a window's mean from the pooled mean, for each run of coordinates."""
+    total = len(pooled)
+    mean = pooled.mean(0)
+    variance = pooled.square().mean(0) - mean.square() + 1e-3
+    moves = permuted_sums(pooled, size, draws, seed) - size * mean
+    squares = moves.square_() / (variance * _sum_variance(total, size))
+    return {name: squares[:, run].sum(1) for name, run in runs.items() if run.stop > run.start}
+
+
+def _sum_variance(total: int, size: int) -> float:
+    return size * (total - size) / (total - 1)

@@ -1,0 +1,64 @@
+"""All that a saved detector holds."""
+
+from dataclasses import dataclass
+
+from layerwatch.activations.form import InputForm
+from layerwatch.activations.identity import Identity
+from layerwatch.activations.network import Network
+from layerwatch.activations.text import StoredTokenizer
+from layerwatch.detectors.effect import EffectScale
+from layerwatch.detectors.method import Aggregator, Method, Readings
+from layerwatch.errors import InputError
+from layerwatch.files.archive import storable
+from layerwatch.files.preparation import Preparation
+
+SMALLEST_ALPHA = 0.001
+
+
+@storable
+@dataclass(frozen=True)
+class Settings:
+    method: Method
+    alpha: float = 0.05
+    seed: int = 0
+    layers: list[str] | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if not SMALLEST_ALPHA <= self.alpha < 1:
+            raise InputError(
+                f"alpha is a probability from {SMALLEST_ALPHA} to below 1, not {self.alpha}. "
+                "For 5 percent, write 0.05."
+            )
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"seed must be from 0 to 2**32 - 1, not {self.seed}.")
+        if self.layers == []:
+            raise InputError("layers is empty. Name some, or pass None to have them chosen.")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {self.batch_size}.")
+
+
+@storable
+@dataclass(frozen=True)
+class FittedDetector:
+    """`preparation` says how files became its inputs, if they came from files."""
+
+    settings: Settings
+    identity: Identity
+    form: InputForm
+    aggregator: Aggregator
+    effect_scale: EffectScale
+    tokenizer: StoredTokenizer | None
+    preparation: Preparation | None = None
+
+    @classmethod
+    def assemble(
+        cls,
+        settings: Settings,
+        network: Network,
+        readings: Readings,
+        aggregator: Aggregator,
+    ) -> "FittedDetector":
+        scale = EffectScale.fit(aggregator.sensors, readings.calibration[:, aggregator.columns])
+        tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
+        return cls(settings, Identity.of(network), readings.form, aggregator, scale, tokenizer)

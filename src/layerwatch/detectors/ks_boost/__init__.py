@@ -1,0 +1,1 @@
+"""The thesis method: CatBoost over the KS p-values of single outputs."""

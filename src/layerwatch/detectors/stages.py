@@ -1,0 +1,145 @@
+"""The stages of fitting. `Detector.fit` streams through them; the pipelines store each result."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, replace
+
+import torch
+
+from layerwatch.activations.batch import PLAIN, Batch, join
+from layerwatch.activations.feed import OpenReference
+from layerwatch.activations.form import InputForm
+from layerwatch.activations.network import ModelError, Network
+from layerwatch.activations.sampling import Reservoir, lottery
+from layerwatch.activations.sensors import Sensors, read, require_finite
+from layerwatch.corruptions.bank import corrupt_batches
+from layerwatch.detectors.groups import require_one_each
+from layerwatch.detectors.method import ANOMALIES, Aggregator, Method, Readings
+from layerwatch.errors import InputError
+from layerwatch.progress import progress
+
+SMALLEST_REFERENCE = 20
+_FEWEST_GROUPS = 5
+_MOST_FIT, _MOST_CALIBRATION = 5000, 15_000
+_MOST_KEPT_VALUES = 2**26
+
+
+@dataclass(frozen=True)
+class Split:
+    """Of every five examples, or groups, two are for fitting and three for calibration."""
+
+    seed: int
+    groups: torch.Tensor | None = None
+
+    def for_fitting(self, rows: torch.Tensor) -> torch.Tensor:
+        # Too few groups are reported once the examples have been counted.
+        units = rows if self.groups is None else self.groups[rows.clamp_max(len(self.groups) - 1)]
+        turn = (5 * lottery(units // 5, self.seed + 1)).long()
+        return (units + turn) % 5 < 2
+
+
+def corrupt(
+    reference: OpenReference,
+    methods: Sequence[Method],
+    split: Split,
+    anomalies: Iterable[Batch] | None = None,
+    labels: Sized | None = None,
+) -> OpenReference:
+    """Follow the reference's batches with corrupted copies of its fitting part."""
+    form = reference.form
+    names = [name for method in methods for name in method.corruptions(form, anomalies is not None)]
+
+    def batches() -> Iterator[Batch]:
+        capacity = max(8, min(_MOST_FIT, _MOST_KEPT_VALUES // math.prod(form.shape)))
+        originals, size = Reservoir(capacity, split.seed), 0
+        for batch in reference.batches:
+            size += len(batch)
+            whole = batch.take(slice(1)) if batch.in_pieces else batch
+            originals.add(whole.take(split.for_fitting(whole.rows)))
+            yield batch
+        require_one_each("labels", labels, size)
+        _require_enough(size, split)
+        count = methods[0].examples_per_corruption(form, size)
+        made = [name for name in dict.fromkeys(names) if name != ANOMALIES]
+        if made:
+            yield from corrupt_batches(originals.sample(), form, made, count, split.seed)
+        if anomalies is not None:
+            yield from _own_anomalies(anomalies)
+
+    return replace(reference, batches=batches())
+
+
+def _own_anomalies(anomalies: Iterable[Batch]) -> Iterator[Batch]:
+    batch = None
+    for batch in anomalies:
+        yield replace(batch, corruption=ANOMALIES)
+    if batch is None:
+        raise InputError("anomalies is empty. Pass some examples, or None.")
+
+
+def _require_enough(size: int, split: Split) -> None:
+    require_one_each("groups", split.groups, size)
+    if size < SMALLEST_REFERENCE:
+        raise InputError(
+            f"The reference has {size} examples, too few to calibrate: it needs at least "
+            f"{SMALLEST_REFERENCE}, and works best with thousands."
+        )
+    if split.groups is not None and (count := int(split.groups.max()) + 1) < _FEWEST_GROUPS:
+        raise InputError(
+            f"The reference has {count} groups, too few to calibrate: "
+            f"it needs at least {_FEWEST_GROUPS}, and works best with hundreds."
+        )
+
+
+def extract_activations(
+    network: Network, reference: OpenReference, sensors: Sensors, split: Split
+) -> Readings:
+    """Read the sensors on each batch, keeping a bounded sample of each part."""
+    fit, calibration = Reservoir(_MOST_FIT, split.seed), Reservoir(_MOST_CALIBRATION, split.seed)
+    anomalies = Reservoir(_MOST_FIT, split.seed)
+    corrupted: dict[str, list[torch.Tensor]] = defaultdict(list)
+    with network.undisturbed(split.seed):
+        for batch in progress(reference.batches, "Reading batches"):
+            if batch.corruption not in (None, ANOMALIES):
+                corrupted[batch.corruption] += _usable(sensors, network, reference.form, batch)
+                continue
+            values = read(sensors, network, reference.form, batch)
+            require_finite(sensors, values, batch.rows)
+            rows = Batch({PLAIN: values}, batch.rows)
+            if batch.corruption == ANOMALIES:
+                anomalies.add(rows)
+            else:
+                for_fitting = split.for_fitting(batch.rows)
+                fit.add(rows.take(for_fitting))
+                calibration.add(rows.take(~for_fitting))
+    corrupted[ANOMALIES] = [batch.tensors[PLAIN] for batch in anomalies.sample()]
+    parts = [join(part.sample()) for part in (fit, calibration)]
+    parts = [part.take(part.rows.argsort()) for part in parts]
+    return Readings(
+        reference.form,
+        sensors,
+        parts[0].tensors[PLAIN],
+        parts[1].tensors[PLAIN],
+        {name: torch.cat(values) for name, values in corrupted.items() if values},
+        *(None if split.groups is None else split.groups[part.rows] for part in parts),
+    )
+
+
+def _usable(
+    sensors: Sensors, network: Network, form: InputForm, batch: Batch
+) -> list[torch.Tensor]:
+    """A corruption may leave the model's domain, which is no fault of the user's data."""
+    try:
+        values = read(sensors, network, form, batch)
+    except ModelError:
+        return []
+    finite = values.sum(1).isfinite()
+    return [values[finite]] if finite.any() else []
+
+
+def fit_aggregator(method: Method, readings: Readings, kept: torch.Tensor, seed: int) -> Aggregator:
+    """Fit on the method's own corruptions, whatever else the readings hold."""
+    names = method.corruptions(readings.form, ANOMALIES in readings.corrupted)
+    own = {name: readings.corrupted[name] for name in names if name in readings.corrupted}
+    return method.fit_aggregator(replace(readings, corrupted=own), kept, seed)

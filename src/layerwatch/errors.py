@@ -1,0 +1,43 @@
+"""The errors that Layerwatch raises on purpose."""
+
+import difflib
+import importlib.util
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Data, a file or a setting cannot be used; the message names the cause."""
+
+
+class NotFittedError(InputError, RuntimeError):
+    """A detector was used before `fit`."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the names that come closest."""
+    names = list(known)
+    if len(names) > 15:
+        closest = difflib.get_close_matches(str(name), names, n=5, cutoff=0)
+        return InputError(f"Unknown {kind} {name!r}. The closest are {', '.join(closest)}.")
+    return InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(names)}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that brings it."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"This needs {module}: install Layerwatch with the extra `{extra}`.")
+    return importlib.import_module(module)
+
+
+def with_settings(build: Callable[..., T], settings: Mapping[str, Any]) -> T:
+    """Call `build` with keyword settings, naming any that it does not have."""
+    known = inspect.signature(build).parameters
+    for name in settings:
+        if name not in known:
+            raise unknown("setting", name, known)
+    return build(**settings)

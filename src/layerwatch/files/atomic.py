@@ -1,0 +1,22 @@
+"""Write a file whole or not at all."""
+
+import os
+import uuid
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def write_atomically(path: StrPath, content: bytes | str) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves the old file."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The image networks, their training, and users' models by name."""

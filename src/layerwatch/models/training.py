@@ -1,0 +1,105 @@
+"""Train an image classifier, once for each combination of data and settings."""
+
+import logging
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from layerwatch.errors import InputError
+from layerwatch.files.archive import digest, load_archive, save_archive
+from layerwatch.files.image_sets import ImageSet, to_unit
+from layerwatch.models.resnet import Standardize, resnet18
+from layerwatch.progress import progress
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Training:
+    """Nesterov SGD under a triangular schedule, with random shifts and, if asked, mirroring."""
+
+    width: int = 64
+    epochs: int = 4
+    batch_size: int = 256
+    learning_rate: float = 0.2
+    weight_decay: float = 5e-4
+    max_shift: int = 2
+    mirror: bool = False
+    seed: int = 0
+
+
+def train(model: nn.Module, data: ImageSet, settings: Training) -> None:
+    """Train `model` in place on its own device, and leave it in evaluation mode."""
+    batches = len(data) // settings.batch_size
+    device = next(model.parameters()).device
+    generator = torch.Generator().manual_seed(settings.seed)
+    optimizer = torch.optim.SGD(
+        model.parameters(),
+        settings.learning_rate,
+        momentum=0.9,
+        nesterov=True,
+        weight_decay=settings.weight_decay,
+        fused=True,
+    )
+    steps = settings.epochs * batches
+    peak = math.ceil(steps / 5)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / peak, (steps - step) / (steps - peak + 1))
+    )
+    epochs = [torch.randperm(len(data), generator=generator) for _ in range(settings.epochs)]
+    order = torch.cat([rows[: batches * settings.batch_size] for rows in epochs])
+    model.train()
+    for rows in progress(order.split(settings.batch_size), "Training"):
+        images = to_unit(_augment(data.images[rows], settings, generator).to(device))
+        loss = functional.cross_entropy(model(images), data.labels[rows].to(device))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+    model.eval()
+
+
+def _augment(images: torch.Tensor, settings: Training, generator: torch.Generator) -> torch.Tensor:
+    count, _, height, width = images.shape
+    shift = settings.max_shift
+    offsets = torch.randint(-shift, shift + 1, (2, count, 1), generator=generator)
+    rows = (torch.arange(height) + offsets[0]).clamp(0, height - 1)
+    columns = (torch.arange(width) + offsets[1]).clamp(0, width - 1)
+    if settings.mirror:
+        mirrored = torch.rand(count, 1, generator=generator) < 0.5
+        columns = torch.where(mirrored, columns.flip(1), columns)
+    which = torch.arange(count)[:, None, None]
+    return images[which, :, rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)
+
+
+def trained_resnet(
+    data: ImageSet, settings: Training, store: Path, device: torch.device
+) -> dict[str, torch.Tensor]:
+    """A ResNet-18's weights for `data`, stored under a digest of all that made them."""
+    if len(data) < settings.batch_size:
+        raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
+    path = store / f"resnet18-{digest(repr(settings), [data.images, data.labels])[:16]}.lw"
+    if path.exists():
+        logger.info("Reusing the network in %s", path)
+        return dict(load_archive(path))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        model = resnet18(data.images.shape[1], int(data.labels.max()) + 1, settings.width)
+    deviation, mean = torch.std_mean(to_unit(data.images[:10_000]), dim=(0, 2, 3))
+    model.standardize = Standardize(mean, deviation.clamp_min(1 / 255))
+    train(model.to(device), data, settings)
+    weights = dict(model.cpu().state_dict())
+    save_archive(path, weights)
+    return weights
+
+
+@torch.no_grad()
+def predict(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
+    """The class that `model` gives to each 8-bit image."""
+    device = next(model.parameters()).device
+    parts = images.split(max(1, 2**19 // math.prod(images.shape[1:])))
+    return torch.cat([model(to_unit(part.to(device))).argmax(1) for part in parts]).cpu()

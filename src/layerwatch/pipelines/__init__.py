@@ -1,0 +1,1 @@
+"""One modular Kedro pipeline a stage. Nodes only call the library."""

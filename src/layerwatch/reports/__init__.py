@@ -1,0 +1,1 @@
+"""Plain tables and arrays in; figures and HTML out."""

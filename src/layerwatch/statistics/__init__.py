@@ -1,0 +1,1 @@
+"""Batched KS tests, permutation tests and intervals."""

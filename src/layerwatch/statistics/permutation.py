@@ -1,0 +1,54 @@
+"""Permutation tests for statistics that are sums over examples."""
+
+import itertools
+import math
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+
+def count_subsets(total: int, size: int, at_most: int) -> int:
+    """The binomial coefficient, or `at_most` if that is smaller."""
+    # The coefficient grows up to total / 2, and is astronomical by 64.
+    return min(math.comb(total, min(size, total - size, 64)), at_most)
+
+
+@lru_cache(maxsize=4)
+def draw_subsets(total: int, size: int, draws: int, seed: int) -> torch.Tensor:
+    """Rows of `size` distinct indices: first the last `size` of `total`, then random ones.
+
+    Where there are no more than `draws` other subsets, each comes exactly once.
+    """
+    if count_subsets(total, size, draws + 2) <= draws + 1:
+        return torch.tensor(list(itertools.combinations(reversed(range(total)), size))).int()
+    generator = np.random.default_rng([seed, total, size])
+    subsets = np.empty((draws + 1, size), np.int32)
+    subsets[0] = np.arange(total - size, total)
+    for subset in subsets[1:]:
+        subset[:] = generator.choice(total, size, replace=False, shuffle=False)
+    return torch.from_numpy(subsets)
+
+
+def permuted_sums(rows: torch.Tensor, size: int, draws: int, seed: int) -> torch.Tensor:
+    """Column sums over the last `size` rows, followed by those over random subsets as large."""
+    total = len(rows)
+    if size > total / 2:
+        return rows.sum(0) - permuted_sums(rows.flip(0), total - size, draws, seed)
+    return functional.embedding_bag(draw_subsets(total, size, draws, seed), rows, mode="sum")
+
+
+def tail_shares(statistics: torch.Tensor) -> torch.Tensor:
+    """For each entry, the share of its column that is as large: its permutation p-value."""
+    columns = statistics.T.contiguous()
+    # Sums of the same numbers in another order must count as equal.
+    slack = 1e-4 * (1 + columns.abs())
+    smaller = torch.searchsorted(torch.from_numpy(np.sort(columns.numpy())), columns - slack)
+    return ((len(statistics) - smaller).double() / len(statistics)).T
+
+
+def combined_p_value(shares: torch.Tensor, weights: torch.Tensor) -> float:
+    """One p-value for row 0, from the weighted harmonic mean of each row's p-values."""
+    evidence = (weights / shares).sum(1)
+    return int((evidence >= evidence[0]).sum()) / len(evidence)

@@ -17,16 +17,20 @@ class KsReference:
 
     def __init__(self, reference: torch.Tensor) -> None:
         self.size = len(reference)
-        self._sorted = torch.from_numpy(np.sort(np.ascontiguousarray(reference.numpy().T)))
+        ordered = np.sort(np.ascontiguousarray(reference.numpy().T))
+        # The extra column gives a value above the whole reference a place to land.
+        self._sorted = torch.from_numpy(np.pad(ordered, ((0, 0), (0, 1)), constant_values=np.inf))
+        places = np.arange(self.size + 1, dtype=np.int32)
+        run_ends = np.where(np.diff(self._sorted.numpy(), prepend=-np.inf) > 0, places, self.size)[:, :0:-1]
+        ends = np.minimum.accumulate(run_ends, axis=1)[:, ::-1]
+        self._up_to = torch.from_numpy(np.pad(ends, ((0, 0), (0, 1)), constant_values=self.size))
 
     def locate(self, values: torch.Tensor) -> np.ndarray:
         """Count the reference values below, and up to, each value: (2, sensors, examples)."""
         queries = values.T.to(self._sorted.dtype).contiguous()
-        counts = [
-            torch.searchsorted(self._sorted, queries, side=side, out_int32=True)
-            for side in ("left", "right")
-        ]
-        return torch.stack(counts).numpy()
+        below = torch.searchsorted(self._sorted, queries)
+        tied = self._sorted.gather(1, below) == queries
+        return torch.stack([below.int(), self._up_to.gather(1, below).where(tied, below.int())]).numpy()
 
     def statistics(self, located: np.ndarray) -> np.ndarray:
         """The KS distance of a located window; the last axis runs over its examples."""
@@ -45,7 +49,9 @@ class KsReference:
 
     def test(self, window: torch.Tensor) -> np.ndarray:
         """One p-value for each sensor."""
-        return self.p_values(self.locate(window))
+        # Searching in order is several times as fast.
+        ordered = np.sort(np.ascontiguousarray(window.numpy().T))
+        return self.p_values(self.locate(torch.from_numpy(ordered).T))
 
 
 def ks_p_values(statistics: np.ndarray, first_size: int, second_size: int) -> np.ndarray:
@@ -73,7 +79,7 @@ def kolmogorov_tail(distances: np.ndarray, size: int) -> np.ndarray:
 
 
 def _piece_steps(size: int) -> int:
-    return max(1, math.isqrt(size) // 3)
+    return 1 if size < 25 else math.isqrt(size) * 2 // 3
 
 
 @lru_cache(maxsize=65_536)

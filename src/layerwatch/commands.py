@@ -1,0 +1,63 @@
+"""The work behind `layerwatch fit` and `layerwatch check`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from layerwatch.activations.network import choose_device
+from layerwatch.detectors.detector import Detector
+from layerwatch.detectors.result import Result
+from layerwatch.errors import InputError
+from layerwatch.files.archive import save_archive
+from layerwatch.files.inputs import Inputs, open_inputs
+from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
+
+
+def open_model(
+    model: str, weights: Path | None, model_args: dict[str, Any], tokenizer: str | None, device: str
+) -> LoadedModel:
+    loaded = load_model(model, weights, model_args)
+    loaded.model.to(choose_device(device))
+    return loaded if tokenizer is None else replace(loaded, tokenizer=load_tokenizer(tokenizer))
+
+
+def fit(
+    loaded: LoadedModel,
+    reference: Path,
+    out: Path,
+    anomalies: Path | None,
+    groups: str | None,
+    preparation: dict[str, Any],
+    settings: dict[str, Any],
+) -> None:
+    detector = Detector(loaded.model, tokenizer=loaded.tokenizer, **settings)
+    text = loaded.tokenizer is not None
+    inputs = open_inputs(reference, replace(loaded.preparation, **preparation), text, groups)
+    own = None if anomalies is None else open_inputs(anomalies, inputs.preparation, text).examples
+    with _naming_rows(reference, inputs):
+        detector.fit(inputs.examples, anomalies=own, groups=inputs.groups)
+    save_archive(out, replace(detector.fitted, preparation=inputs.preparation))
+
+
+def check(loaded: LoadedModel, window: Path, detector_path: Path, groups: str | None) -> Result:
+    detector = Detector.load(detector_path, loaded.model, loaded.tokenizer)
+    fitted = detector.fitted
+    text = loaded.tokenizer is not None or fitted.tokenizer is not None
+    inputs = open_inputs(window, fitted.preparation or loaded.preparation, text, groups)
+    with _naming_rows(window, inputs):
+        return replace(detector.test(inputs.examples, inputs.groups), names=inputs.names)
+
+
+@contextmanager
+def _naming_rows(path: Path, inputs: Inputs) -> Iterator[None]:
+    """The library counts rows; the user of a file wants the line or the image."""
+    try:
+        yield
+    except InputError as error:
+        row = re.match(r"Row (\d+)", str(error))
+        if row and inputs.names and int(row[1]) < len(inputs.names):
+            raise InputError(f"{path}, {inputs.names[int(row[1])]}: {error}") from error
+        raise

@@ -1,0 +1,22 @@
+"""Read text files."""
+
+from pathlib import Path
+
+from layerwatch.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte order mark, and with any line ending as a line feed."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def read_lines(path: Path) -> dict[int, str]:
+    """The lines that are not blank, trimmed, by their number counted from 1."""
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    return {number: line for number, line in lines if line}

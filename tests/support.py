@@ -5,8 +5,8 @@ import random
 import torch
 from torch import nn
 
-NEWS = "the minister said that markets rose on monday after a vote in parliament".split()
-CHAT = "lol omg u r so bad haha wtf bro idk".split()
+NEWS = ["the", "minister", "said", "that", "markets", "rose", "on", "monday", "after", "a", "vote"]
+CHAT = ["lol", "omg", "u", "r", "so", "bad", "haha", "wtf", "bro", "idk"]
 
 
 def _fixed(build):

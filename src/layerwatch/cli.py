@@ -31,9 +31,19 @@ def _numbers(text: str) -> list[float]:
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option("--model", required=True, help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME or hf:NAME."),
+        click.option(
+            "--model",
+            required=True,
+            help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME or hf:NAME.",
+        ),
         click.option("--weights", type=_EXISTING, help="A state dict: .pt, .safetensors or .npz."),
-        click.option("--model-args", type=_json_object, default="{}", metavar="JSON", help="Keyword arguments for the model's constructor."),
+        click.option(
+            "--model-args",
+            type=_json_object,
+            default="{}",
+            metavar="JSON",
+            help="Keyword arguments for the model's constructor.",
+        ),
         click.option("--tokenizer", help="A Hugging Face name or folder, for text."),
         click.option("--groups", help="A table's column, or a file with each example's group."),
         click.option("--device", default="auto", show_default=True, help="cpu, cuda or cuda:1."),
@@ -83,7 +93,9 @@ def main() -> None:
 @click.option("--mean", type=_numbers, metavar="R,G,B", help="Subtracted from pixels in 0 to 1.")
 @click.option("--std", "deviation", type=_numbers, metavar="R,G,B", help="Then divides them.")
 @click.option("--column", "columns", multiple=True, help="A table's column to read; repeatable.")
-def fit(reference: Path, out: Path, anomalies: Path | None, groups: str | None, **options: Any) -> None:
+def fit(
+    reference: Path, out: Path, anomalies: Path | None, groups: str | None, **options: Any
+) -> None:
     """Fit a detector on REFERENCE: clean data that the model was not trained on.
 
     REFERENCE is a folder of images, .npy, .npz, IDX, lines of text, CSV, JSON Lines or Parquet.
@@ -114,7 +126,12 @@ def fit(reference: Path, out: Path, anomalies: Path | None, groups: str | None, 
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--report", type=_NEW_FILE, help="Write an HTML page with the suspect inputs.")
 def check(
-    window: Path, detector: Path, groups: str | None, as_json: bool, report: Path | None, **model: Any
+    window: Path,
+    detector: Path,
+    groups: str | None,
+    as_json: bool,
+    report: Path | None,
+    **model: Any,
 ) -> None:
     """Test WINDOW for a shift. Exits with 0 for none, 1 for a shift and 2 for an error."""
     with _guarded():

@@ -31,7 +31,9 @@ def test_a_layer_is_summarised_before_an_in_place_activation_overwrites_it():
     model, data = cnn(), torch.randn(5, 1, 16, 16)
     network, reference = opened(model, data)
     sensors = ChannelSummaries.plan(network, reference.form, reference.survey, ["3"])
-    _, layer, softmax = values(sensors, network, reference).split([w for _, w in sensors.sources], 1)
+    _, layer, softmax = values(sensors, network, reference).split(
+        [w for _, w in sensors.sources], 1
+    )
     variance, mean = torch.var_mean(model[:4](data), (2, 3), correction=0)
     torch.testing.assert_close(layer, torch.cat([mean, variance**0.25], 1), atol=2e-3, rtol=0)
     torch.testing.assert_close(softmax, model(data).softmax(1))
@@ -44,7 +46,9 @@ def test_sampled_outputs_are_the_layers_own_and_pruning_keeps_them():
     expected = torch.cat([model[: depth + 1](data).flatten(1) for depth in range(len(model))], 1)
     columns = torch.tensor([0, 5, 900, expected.shape[1] - 1])
     torch.testing.assert_close(values(every, network, reference), expected)
-    torch.testing.assert_close(values(every.keep(columns), *opened(model, data)), expected[:, columns])
+    torch.testing.assert_close(
+        values(every.keep(columns), *opened(model, data)), expected[:, columns]
+    )
 
 
 def test_a_resnet_is_read_at_its_stages():
@@ -54,7 +58,9 @@ def test_a_resnet_is_read_at_its_stages():
 
 
 def test_a_layer_that_mixes_examples_is_not_read():
-    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, 2))
+    model = nn.Sequential(
+        nn.Linear(4, 4), nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, 2)
+    )
     assert [tap.layer for tap in opened(model, torch.randn(9, 4))[1].survey.taps] == ["0"]
 
 
@@ -75,11 +81,16 @@ def batches(widths_and_sizes):
         yield Batch({"": rows[:, None].expand(-1, width)}, rows)
 
 
-@given(st.lists(st.tuples(st.integers(1, 50), st.integers(1, 9)), min_size=1, max_size=90), st.integers(1, 12))
+@given(
+    st.lists(st.tuples(st.integers(1, 50), st.integers(1, 9)), min_size=1, max_size=90),
+    st.integers(1, 12),
+)
 def test_rebatching_keeps_every_row_once(parts, size):
     result = list(rebatch(batches(parts), size))
     assert all(0 < len(b) <= size and torch.equal(b.tensors[""][:, 0], b.rows) for b in result)
-    assert sorted(row for b in result for row in b.rows.tolist()) == list(range(sum(n for _, n in parts)))
+    assert sorted(row for b in result for row in b.rows.tolist()) == list(
+        range(sum(n for _, n in parts))
+    )
 
 
 @given(st.integers(1, 500))

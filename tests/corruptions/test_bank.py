@@ -42,7 +42,9 @@ def test_every_corruption_changes_the_data_and_keeps_its_form(data):
 def test_normalised_images_are_corrupted_as_their_pixels_are():
     pixels = torch.randint(256, (20, 3, 16, 16)) / 255
     mean, deviation = torch.tensor([[0.5, 0.4, 0.3], [0.2, 0.25, 0.3]]).view(2, 3, 1, 1)
-    plain, normalised = (corrupted(x, ["noise"])[1][0].tensors[""] for x in (pixels, (pixels - mean) / deviation))
+    plain, normalised = (
+        corrupted(x, ["noise"])[1][0].tensors[""] for x in (pixels, (pixels - mean) / deviation)
+    )
     restored = (normalised * deviation + mean) * 255
     torch.testing.assert_close(restored, restored.round(), atol=1e-3, rtol=0)
     assert ((restored - plain * 255).abs() > 0.01).float().mean() < 0.001

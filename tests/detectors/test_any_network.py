@@ -46,19 +46,35 @@ def stepped(net, x):
 
 
 def padded(net, x):
-    return net.encoder(x, src_key_padding_mask=(x[:, :1, 0] > 0) & (torch.arange(12, device=x.device) > 7))[:, 0]
+    return net.encoder(
+        x, src_key_padding_mask=(x[:, :1, 0] > 0) & (torch.arange(12, device=x.device) > 7)
+    )[:, 0]
 
 
 NETWORKS = {
     "mlp": (mlp, (8,)),
     "one_linear_layer": (lambda: nn.Linear(8, 2), (8,)),
-    "regressor": (lambda: Net(lambda n, x: n.b(n.a(x).tanh()).squeeze(), a=nn.Linear(8, 16), b=nn.Linear(16, 1)), (8,)),
+    "regressor": (
+        lambda: Net(
+            lambda n, x: n.b(n.a(x).tanh()).squeeze(), a=nn.Linear(8, 16), b=nn.Linear(16, 1)
+        ),
+        (8,),
+    ),
     "sampling_autoencoder": (
-        lambda: Net(lambda n, x: (n.b((z := n.a(x)) + torch.randn_like(z)), z), a=nn.Linear(8, 3), b=nn.Linear(3, 8)),
+        lambda: Net(
+            lambda n, x: (n.b((z := n.a(x)) + torch.randn_like(z)), z),
+            a=nn.Linear(8, 3),
+            b=nn.Linear(3, 8),
+        ),
         (8,),
     ),
     "twice_and_never": (
-        lambda: Net(lambda n, x: {"y": n.a(n.act(n.a(x)))}, a=nn.Linear(8, 8), act=nn.ReLU(True), unused=nn.Linear(2, 2)),
+        lambda: Net(
+            lambda n, x: {"y": n.a(n.act(n.a(x)))},
+            a=nn.Linear(8, 8),
+            act=nn.ReLU(True),
+            unused=nn.Linear(2, 2),
+        ),
         (8,),
     ),
     "scripted": (scripted, (8,)),
@@ -66,12 +82,19 @@ NETWORKS = {
     "float16": (lambda: mlp().half(), (8,)),
     "float64": (lambda: mlp().double(), (8,)),
     "bfloat16_cnn": (lambda: cnn(3).bfloat16(), (3, 16, 16)),
-    "channels_last_input": (lambda: Net(lambda n, x: n.net(x.permute(0, 3, 1, 2)), net=cnn(3)), (16, 16, 3)),
+    "channels_last_input": (
+        lambda: Net(lambda n, x: n.net(x.permute(0, 3, 1, 2)), net=cnn(3)),
+        (16, 16, 3),
+    ),
     "vit": (lambda: VisionTransformer(16, 4, 2, 2, 16, 32, num_classes=5), (3, 16, 16)),
     "swin": (lambda: SwinTransformer([2, 2], 8, [2], [2], [4, 4], num_classes=5), (3, 16, 16)),
     "lstm": (lambda: nn.LSTM(8, 6, batch_first=True, bidirectional=True), (12, 8)),
     "time_first_inside": (
-        lambda: Net(lambda n, x: n.head(n.rnn(x.transpose(0, 1))[0][-1]), rnn=nn.GRU(8, 6), head=nn.Linear(6, 2)),
+        lambda: Net(
+            lambda n, x: n.head(n.rnn(x.transpose(0, 1))[0][-1]),
+            rnn=nn.GRU(8, 6),
+            head=nn.Linear(6, 2),
+        ),
         (12, 8),
     ),
     "packed": (lambda: Net(packed, rnn=nn.GRU(8, 6, batch_first=True)), (12, 8)),
@@ -79,7 +102,11 @@ NETWORKS = {
     "transformer": (lambda: encoder(True), (12, 8)),
     "nested_tensors": (lambda: Net(padded, encoder=encoder(True)), (12, 8)),
     "audio": (
-        lambda: Net(lambda n, x: n.b(n.a(x[:, None]).relu()).mean(2), a=nn.Conv1d(1, 8, 40, 20), b=nn.Conv1d(8, 4, 3)),
+        lambda: Net(
+            lambda n, x: n.b(n.a(x[:, None]).relu()).mean(2),
+            a=nn.Conv1d(1, 8, 40, 20),
+            b=nn.Conv1d(8, 4, 3),
+        ),
         (2000,),
     ),
 }
@@ -115,6 +142,15 @@ def test_a_time_first_model_takes_examples_along_axis_1(build):
 def test_text(kind, device):
     detector = Detector(text_model(kind).to(device), tokenizer=tokenizer())
     detector.fit(sentences(NEWS, 200, 0))
+    assert_detects(detector, sentences(NEWS, 30, 1), sentences(CHAT, 30, 2))
+
+
+def test_a_text_model_gets_only_the_inputs_that_it_names():
+    class Bag(nn.EmbeddingBag):
+        def forward(self, input_ids):
+            return super().forward(input_ids)
+
+    detector = Detector(Bag(40, 8), tokenizer=tokenizer()).fit(sentences(NEWS, 200, 0))
     assert_detects(detector, sentences(NEWS, 30, 1), sentences(CHAT, 30, 2))
 
 
@@ -163,7 +199,9 @@ def test_a_dict_goes_in_as_keywords_or_whole():
 
 def test_category_codes_stay_within_their_embeddings():
     model = Net(
-        lambda n, x: n.a(x[:, 0].long()) + n.b(x[:, 1].long()), a=nn.Embedding(3, 4), b=nn.Embedding(50, 4)
+        lambda n, x: n.a(x[:, 0].long()) + n.b(x[:, 1].long()),
+        a=nn.Embedding(3, 4),
+        b=nn.Embedding(50, 4),
     )
 
     def codes(count, top=50):

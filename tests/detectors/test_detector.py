@@ -20,8 +20,8 @@ def test_every_method_finds_a_gross_shift_and_survives_a_file(method, digits, de
     detector = Detector(model, method=method).fit(images[:500])
     noisy = (images[500:600] + 0.5 * torch.randn(100, 1, 28, 28)).clamp(0, 1)
     assert detector.test(noisy).shifted
+    assert np.median([detector.test(part).p_value for part in images[600:900].split(20)]) > 0.15
     clean = detector.test(images[600:700])
-    assert clean.p_value > 0.002
     assert clean.scores.shape == (100,)
     detector.save(tmp_path / "d.lw")
     assert Detector.load(tmp_path / "d.lw", model).test(images[600:700]).p_value == clean.p_value
@@ -71,6 +71,7 @@ CONTAINERS = {
     "pairs": lambda x: [(row, 0) for row in x],
     "dataset": lambda x: torch.utils.data.Subset(TensorDataset(x, x[:, 0]), range(len(x))),
     "shuffled_loader": lambda x: DataLoader(TensorDataset(x, x[:, 0]), 7, shuffle=True),
+    "generator_of_rows": lambda x: (row for row in x),
     "generator": lambda x: (part for part in x.split(13)),
 }
 
@@ -113,6 +114,12 @@ def test_a_window_beyond_the_tested_sample_still_scores_every_row(table_detector
     data[4321] = 50
     result = table_detector.test(data)
     assert (result.shifted, result.size, result.suspects[0]) == (True, 5000, 4321)
+
+
+def test_the_reference_itself_is_no_shift_but_a_stuck_input_is(image_detector, digits):
+    reference = digits.images[:600] / 255
+    assert not any(image_detector.test(reference[:size]).shifted for size in (50, 200, 600))
+    assert all(image_detector.test(image.expand(30, -1, -1, -1)).shifted for image in reference[:5])
 
 
 def with_nan(data, row):

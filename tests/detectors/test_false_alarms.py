@@ -9,7 +9,6 @@ from layerwatch.detectors.ks_boost.method import KsBoost
 
 
 def clean_p_values(detector, size, count):
-    """Fresh windows, each against a fresh draw of the reference would be exactly uniform."""
     return [detector.test(torch.randn(size, 8)).p_value for _ in range(count)]
 
 

@@ -16,7 +16,10 @@ def path(tmp_path):
 
 
 def test_a_tree_comes_back_whole(tmp_path):
-    tree = {"tensor": [torch.rand(2, 3).T.bfloat16(), torch.tensor(3), torch.empty(0)], "b": (1.5, None)}
+    tree = {
+        "tensor": [torch.rand(2, 3).T.bfloat16(), torch.tensor(3), torch.empty(0)],
+        "b": (1.5, None),
+    }
     save_archive(tmp_path / "a.lw", tree)
     loaded = load_archive(tmp_path / "a.lw")
     torch.testing.assert_close(loaded["tensor"], tree["tensor"], rtol=0, atol=0)

@@ -1,19 +1,21 @@
 """Stream a reference or a window as checked batches."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from layerwatch.activations.batch import Batch, rebatch
 from layerwatch.activations.form import InputForm
-from layerwatch.activations.network import ModelError, Network
+from layerwatch.activations.network import Network
 from layerwatch.activations.sources import Item, read_items, to_batches
 from layerwatch.activations.survey import Survey, survey
 from layerwatch.errors import InputError
 from layerwatch.files.archive import storable
 
 _PROBED_EXAMPLES = 16
+_PROBED_VALUES = 2**23
 _FEW_EXAMPLES = 200
 
 
@@ -28,22 +30,10 @@ class OpenReference:
 
 
 def open_reference(network: Network, data: Any, batch_size: int | None = None) -> OpenReference:
-    """Learn how the model takes `data`: examples first, or time first."""
+    """Learn how the model takes `data`, from its first examples."""
     items = read_items(data, network.encoder)
-    head = list(itertools.islice(items, _PROBED_EXAMPLES))
-    findings, failures = [], []
-    for time_first in (False, True):
-        try:
-            findings.append(_probe(network, head, time_first, batch_size))
-        except ModelError as error:
-            failures.append(error)
-            continue
-        if any(tap.layer == network.output_name for tap in findings[-1][1].taps):
-            del findings[:-1]
-            break
-    if not findings or (failures and findings[0][0].time_first and not findings[0][1].taps):
-        raise failures[0]
-    form, found = findings[0]
+    head = _first_items(items)
+    form, found = _best_layout(network, head, batch_size)
     if not found.taps:
         raise InputError("No layer of the model gives an output that belongs to one example alone.")
     if form.time_first and len(head) == 1:
@@ -58,6 +48,38 @@ def feed(network: Network, form: InputForm, data: Any) -> Iterator[Batch]:
 
 def _checked(items: Iterable[Item], form: InputForm) -> Iterator[Batch]:
     return rebatch(map(form.check, to_batches(items, form.time_first, form.ranks)), form.batch_size)
+
+
+def _first_items(items: Iterator[Item]) -> list[Item]:
+    head, values = [], 0
+    for item in itertools.islice(items, _PROBED_EXAMPLES):
+        head.append(item)
+        values += sum(math.prod(array.shape) for array in item.arrays.values())
+        if values > _PROBED_VALUES:
+            break
+    return head
+
+
+def _best_layout(
+    network: Network, head: list[Item], batch_size: int | None
+) -> tuple[InputForm, Survey]:
+    """The first way to feed the items in which the model gives one output for each example."""
+    layouts = [(head, False), (head, True)]
+    if len(head) > 1 and head[0].stacking == "as_model_takes":  # A generator may yield either.
+        layouts.insert(1, ([replace(item, stacking="example") for item in head], False))
+    outcomes: list[tuple[InputForm, Survey] | InputError] = []
+    for items, time_first in layouts:
+        try:
+            form, found = _probe(network, items, time_first, batch_size)
+        except InputError as error:
+            outcomes.append(error)
+            continue
+        if any(tap.layer == network.output_name for tap in found.taps):
+            return form, found
+        outcomes.append((form, found))
+    if isinstance(plain := outcomes[0], InputError):
+        raise plain
+    return plain
 
 
 def _probe(

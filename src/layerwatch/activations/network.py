@@ -146,8 +146,10 @@ class Network:
             model = model.get_encoder()
         if PLAIN in inputs:
             return model(inputs[PLAIN])
-        try:
-            inspect.signature(model.forward).bind(**inputs)
-        except TypeError:
+        parameters = inspect.signature(model.forward).parameters
+        named = {key: tensor for key, tensor in inputs.items() if key in parameters}
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+        first = next(iter(parameters.values()))
+        if not named and first.kind not in (first.VAR_KEYWORD, first.VAR_POSITIONAL):
             return model(inputs)
-        return model(**inputs)
+        return model(**(inputs if takes_any else named))

@@ -54,6 +54,6 @@ class SampledOutputs:
                     f"{tap.shape} and {tuple(output.shape[1:])}. Use the default method."
                 )
             at = torch.unravel_index(self.positions[index].to(output.device), tap.shape)
-            return output[(slice(None), *at)].float()
+            return output.movedim(0, -1)[at].T.float()
 
         return torch.cat(read_taps(network, inputs, form.time_first, self.taps, pick), 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from layerwatch.activations.batch import Batch
+from layerwatch.activations.batch import Batch, join
 
 
 def lottery(numbers: torch.Tensor, seed: int) -> torch.Tensor:
@@ -35,6 +35,11 @@ class Reservoir:
         if self._count > self._capacity:
             self._shrink()
         return self._batches
+
+    def in_order(self) -> Batch:
+        """The sample as one batch, by row."""
+        joined = join(self.sample())
+        return joined.take(joined.rows.argsort())
 
     def _shrink(self) -> None:
         tickets = lottery(torch.cat([batch.rows for batch in self._batches]), self._seed)

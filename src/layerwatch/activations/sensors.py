@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import numpy as np
 import torch
 
 from layerwatch.activations.batch import Batch
@@ -29,10 +30,13 @@ def read(sensors: Sensors, network: Network, form: InputForm, batch: Batch) -> t
     return values.mean(0, keepdim=True) if batch.in_pieces else values
 
 
+def source_names(sensors: Sensors) -> np.ndarray:
+    """The source of each column."""
+    return np.repeat([name for name, _ in sensors.sources], [n for _, n in sensors.sources])
+
+
 def require_finite(sensors: Sensors, values: torch.Tensor, rows: torch.Tensor) -> None:
     """Name the first row and layer with NaN or infinity."""
     if (index := first_not_finite(values)) is not None:
-        runs = values[index].split([width for _, width in sensors.sources])
-        named = zip(sensors.sources, runs, strict=True)
-        source = next(name for (name, _), run in named if not run.isfinite().all())
+        source = str(source_names(sensors)[~values[index].isfinite().numpy()][0])
         raise InputError(f"Row {rows[index]} gives NaN or infinity in {source!r}.")

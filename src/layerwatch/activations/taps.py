@@ -74,7 +74,7 @@ def examples_first(tensor: torch.Tensor, axis: int, count: int) -> torch.Tensor:
     """Move examples to axis 0, parting them from windows or steps folded into the same axis."""
     moved = tensor.movedim(axis, 0)
     if len(moved) != count:
-        return moved.unflatten(0, (count, -1))
+        return torch.unflatten(moved, 0, (count, -1))
     return moved if moved.ndim > 1 else moved[:, None]
 
 

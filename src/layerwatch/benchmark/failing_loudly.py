@@ -34,7 +34,7 @@ SHIFTS = [
 def failing_loudly(
     model: Subject, data: ImageSet, largest_epsilon: float, seed: int, store: Path
 ) -> Suite:
-    """Shift every image once in each way. The slow attack is stored under a digest of its inputs."""
+    """Shift every image once in each way. The attack is stored under a digest of its inputs."""
     draws = Draws(seed)
     unit = to_unit(data.images)
     versions = {CLEAN: data.images}

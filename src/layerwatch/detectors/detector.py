@@ -104,10 +104,7 @@ class Detector:
         codes, aggregator = group_codes(groups), fitted.aggregator
         # A model or data set that draws random numbers must not repeat the reference's.
         with network.undisturbed(seed + 1):
-            batches = feed(network, fitted.form, batch)
-            window = read_window(
-                network, fitted.form, aggregator, fitted.effect_scale, batches, seed
-            )
+            window = read_window(network, fitted, batch)
         require_one_each("groups", codes, len(window.scores))
         units = window.evidence
         if codes is not None or aggregator.groups is not None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.identity import Identity
 from layerwatch.activations.network import Network
@@ -48,6 +50,7 @@ class FittedDetector:
     form: InputForm
     aggregator: Aggregator
     effect_scale: EffectScale
+    seen: torch.Tensor
     tokenizer: StoredTokenizer | None
     preparation: Preparation | None = None
 
@@ -61,4 +64,5 @@ class FittedDetector:
     ) -> "FittedDetector":
         scale = EffectScale.fit(aggregator.sensors, readings.calibration[:, aggregator.columns])
         tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
-        return cls(settings, Identity.of(network), readings.form, aggregator, scale, tokenizer)
+        identity = Identity.of(network)
+        return cls(settings, identity, readings.form, aggregator, scale, readings.seen, tokenizer)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from layerwatch.activations.sensors import Sensors
+from layerwatch.activations.sensors import Sensors, source_names
 from layerwatch.detectors.method import Explanation
 from layerwatch.statistics.ks import KsReference
 
@@ -41,7 +41,7 @@ class KsEvidence:
     def explain(self, window: torch.Tensor) -> Explanation:
         """The smallest p-value in each layer, corrected for the layer's number of sensors."""
         p_values = self.reference.test(window)
-        names = np.repeat(*zip(*self.sensors.sources, strict=True))
+        names = source_names(self.sensors)
         by_layer = {str(name): p_values[names == name] for name in dict.fromkeys(names)}
         return Explanation({name: float(surprise(bonferroni(p))) for name, p in by_layer.items()})
 

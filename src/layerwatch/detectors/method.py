@@ -1,7 +1,7 @@
 """The interface of a detection method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -27,6 +27,7 @@ class Readings:
     corrupted: dict[str, torch.Tensor]
     fit_groups: torch.Tensor | None = None
     calibration_groups: torch.Tensor | None = None
+    seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from layerwatch.activations.batch import PLAIN, Batch, join
+from layerwatch.activations.batch import PLAIN, Batch
 from layerwatch.activations.feed import OpenReference
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import ModelError, Network
@@ -16,6 +16,7 @@ from layerwatch.activations.sensors import Sensors, read, require_finite
 from layerwatch.corruptions.bank import corrupt_batches
 from layerwatch.detectors.groups import require_one_each
 from layerwatch.detectors.method import ANOMALIES, Aggregator, Method, Readings
+from layerwatch.detectors.seen import fingerprints, worth_recognising
 from layerwatch.errors import InputError
 from layerwatch.progress import progress
 
@@ -106,7 +107,7 @@ def extract_activations(
                 continue
             values = read(sensors, network, reference.form, batch)
             require_finite(sensors, values, batch.rows)
-            rows = Batch({PLAIN: values}, batch.rows)
+            rows = Batch({PLAIN: values, "prints": fingerprints(batch)}, batch.rows)
             if batch.corruption == ANOMALIES:
                 anomalies.add(rows)
             else:
@@ -114,15 +115,16 @@ def extract_activations(
                 fit.add(rows.take(for_fitting))
                 calibration.add(rows.take(~for_fitting))
     corrupted[ANOMALIES] = [batch.tensors[PLAIN] for batch in anomalies.sample()]
-    parts = [join(part.sample()) for part in (fit, calibration)]
-    parts = [part.take(part.rows.argsort()) for part in parts]
+    parts = fit.in_order(), calibration.in_order()
     return Readings(
         reference.form,
         sensors,
         parts[0].tensors[PLAIN],
         parts[1].tensors[PLAIN],
         {name: torch.cat(values) for name, values in corrupted.items() if values},
-        *(None if split.groups is None else split.groups[part.rows] for part in parts),
+        None if split.groups is None else split.groups[parts[0].rows],
+        None if split.groups is None else split.groups[parts[1].rows],
+        worth_recognising(*(part.tensors["prints"] for part in parts)),
     )
 
 

@@ -1,17 +1,17 @@
 """Read a window of any size in bounded memory."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from layerwatch.activations.batch import PLAIN, Batch, join
-from layerwatch.activations.form import InputForm
+from layerwatch.activations.batch import PLAIN, Batch
+from layerwatch.activations.feed import feed
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampling import Reservoir
 from layerwatch.activations.sensors import read, require_finite
-from layerwatch.detectors.effect import EffectScale
-from layerwatch.detectors.method import Aggregator
+from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.seen import fingerprints, replace_seen
 from layerwatch.errors import InputError
 from layerwatch.progress import progress
 
@@ -30,24 +30,18 @@ class WindowReading:
     suspects: list[Batch]
 
 
-def read_window(
-    network: Network,
-    form: InputForm,
-    aggregator: Aggregator,
-    scale: EffectScale,
-    batches: Iterable[Batch],
-    seed: int,
-) -> WindowReading:
-    tested = Reservoir(MOST_TESTED, seed)
+def read_window(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
+    form, aggregator, scale = fitted.form, fitted.aggregator, fitted.effect_scale
+    tested = Reservoir(MOST_TESTED, fitted.settings.seed)
     sums = torch.zeros_like(scale.clean)
     rows: list[int] = []
     scores: list[float] = []
     suspects: list[tuple[float, int, Batch]] = []
-    for batch in progress(batches, "Reading batches"):
+    for batch in progress(feed(network, form, data), "Reading batches"):
         values = read(aggregator.sensors, network, form, batch)
         require_finite(aggregator.sensors, values, batch.rows)
         evidence = aggregator.evidence(values)
-        tested.add(Batch({PLAIN: evidence}, batch.rows))
+        tested.add(Batch({PLAIN: evidence, "prints": fingerprints(batch)}, batch.rows))
         sums += scale.sums(values)
         batch_scores = aggregator.scores(evidence)
         rows += batch.rows.tolist()
@@ -59,10 +53,11 @@ def read_window(
                 suspects = sorted(suspects, key=lambda suspect: suspect[:2])[:_SUSPECTS]
     if not rows:
         raise InputError("The window is empty: it needs at least one example.")
-    sample = join(tested.sample())
-    sample = sample.take(sample.rows.argsort())
+    sample = tested.in_order()
     return WindowReading(
-        sample.tensors[PLAIN],
+        replace_seen(
+            sample.tensors[PLAIN], sample.tensors["prints"], fitted.seen, aggregator.calibration
+        ),
         sample.rows,
         torch.tensor(scores)[torch.tensor(rows).argsort()],
         scale.effect(sums, len(rows)),

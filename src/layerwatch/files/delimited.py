@@ -40,11 +40,16 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
         start = _first_full_row(rows[:_SAMPLED_ROWS])
     first = rows[start][1]
     has_header = not all(_NUMBER.fullmatch(cell) for cell in first if cell)
-    counts_columns = len(first) > 1 and [c for c in first if c] == [str(i) for i in range(sum(map(bool, first)))]
+    counts_columns = len(first) > 1 and [c for c in first if c] == [
+        str(i) for i in range(sum(map(bool, first)))
+    ]
     if has_header or counts_columns:  # pandas writes 0, 1, 2 above unnamed columns.
         names, body = first, rows[start + 1 :]
     else:
-        names, body = [str(index + 1) if cell else "" for index, cell in enumerate(first)], rows[start:]
+        names, body = (
+            [str(index + 1) if cell else "" for index, cell in enumerate(first)],
+            rows[start:],
+        )
     for line, cells in body:
         if len(cells) > len(names):
             raise InputError(f"{path}, line {line}: {len(cells)} cells under {len(names)} columns.")
@@ -54,7 +59,9 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -64,7 +71,7 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:
 
 
 def _sample(text: str, separator: str) -> list[Row]:
-    return list(itertools.islice(_rows(text[:2**20], separator), _SAMPLED_ROWS))
+    return list(itertools.islice(_rows(text[: 2**20], separator), _SAMPLED_ROWS))
 
 
 def _fit(rows: list[Row], wanted: Sequence[str], separator: str) -> tuple[bool, int, bool]:

@@ -28,7 +28,9 @@ class Inputs:
     groups: Sequence[Any] | None = None
 
 
-def open_inputs(path: Path, preparation: Preparation, text: bool, groups: str | None = None) -> Inputs:
+def open_inputs(
+    path: Path, preparation: Preparation, text: bool, groups: str | None = None
+) -> Inputs:
     """`groups` is a table's column, or a text file with one name a line."""
     if path.suffix.lower() in TABLE_SUFFIXES:
         return _open_table(path, preparation, text, groups)

@@ -36,7 +36,9 @@ class Table:
         return cls(path, read_delimited(path, wanted), "line")
 
     def column(self, name: str) -> pd.Series:
-        found = [i for i, own in enumerate(self.cells.columns) if column_key(own) == column_key(name)]
+        found = [
+            i for i, own in enumerate(self.cells.columns) if column_key(own) == column_key(name)
+        ]
         if not found:
             raise unknown(f"column of {self.path}", name, map(str, self.cells.columns))
         if len(found) > 1:
@@ -44,7 +46,7 @@ class Table:
         return self.cells.iloc[:, found[0]]
 
     def input_columns(self, text: bool, groups: str | None) -> list[str]:
-        """All but labels, groups and an unnamed index; of several for text, the one named `text`."""
+        """All but labels, groups and an unnamed index; for text, the only one or `text`."""
         skipped = _NOT_INPUTS | {column_key(groups or "")}
         names = [str(name) for name in self.cells.columns if column_key(name) not in skipped]
         if text and len(names) > 1:
@@ -66,7 +68,11 @@ class Table:
         columns = [self.column(name) for name in names]
         if len(columns) == 1 and len(self.cells) and np.ndim(columns[0].iloc[0]):
             shapes = columns[0].map(np.shape)
-            self._refuse(columns[0], shapes != [shapes.iloc[0]] * len(shapes), "differs in length from the first")
+            self._refuse(
+                columns[0],
+                shapes != [shapes.iloc[0]] * len(shapes),
+                "differs in length from the first",
+            )
             return np.array(columns[0].tolist(), np.float32)
         return np.stack([self._as_numbers(column) for column in columns], 1)
 
@@ -78,7 +84,11 @@ class Table:
             if commas.any():
                 # A decimal comma is certain once a value cannot be thousands, and none has a point.
                 if cells[commas].str.fullmatch(_THOUSANDS).all() or cells.str.contains(r"\.").any():
-                    self._refuse(column, commas, "may have a decimal or a thousands comma; write plain numbers with a point")
+                    self._refuse(
+                        column,
+                        commas,
+                        "may have a decimal or a thousands comma; write plain numbers with a point",
+                    )
                 cells = cells.str.replace(",", ".")
             cells = cells.str.lower().replace({"true": "1", "false": "0"})
         values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)

@@ -31,7 +31,7 @@ class LoadedModel:
 def load_model(
     name: str, weights: str | Path | None = None, arguments: Mapping[str, Any] | None = None
 ) -> LoadedModel:
-    """`name` is `module:attribute`, `file.py:attribute`, or starts `torchvision:`, `timm:` or `hf:`."""
+    """`name` is `module:attribute` or `file.py:attribute`, or starts with a hub's prefix."""
     source, _, target = name.partition(":")
     hubs = {"torchvision": _from_torchvision, "timm": _from_timm, "hf": _from_hugging_face}
     if not target:

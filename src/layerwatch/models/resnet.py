@@ -75,7 +75,7 @@ def resnet18(channels: int = 3, classes: int = 10, width: int = 64) -> nn.Module
         flatten=nn.Flatten(),
         fc=nn.Linear(8 * width, classes),
     )
-    return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return nn.Sequential(layers).to(memory_format=torch.channels_last)
 
 
 def resnet18_like(weights: Mapping[str, torch.Tensor]) -> nn.Module:

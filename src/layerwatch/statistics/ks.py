@@ -21,7 +21,9 @@ class KsReference:
         # The extra column gives a value above the whole reference a place to land.
         self._sorted = torch.from_numpy(np.pad(ordered, ((0, 0), (0, 1)), constant_values=np.inf))
         places = np.arange(self.size + 1, dtype=np.int32)
-        run_ends = np.where(np.diff(self._sorted.numpy(), prepend=-np.inf) > 0, places, self.size)[:, :0:-1]
+        run_ends = np.where(np.diff(self._sorted.numpy(), prepend=-np.inf) > 0, places, self.size)[
+            :, :0:-1
+        ]
         ends = np.minimum.accumulate(run_ends, axis=1)[:, ::-1]
         self._up_to = torch.from_numpy(np.pad(ends, ((0, 0), (0, 1)), constant_values=self.size))
 
@@ -30,14 +32,16 @@ class KsReference:
         queries = values.T.to(self._sorted.dtype).contiguous()
         below = torch.searchsorted(self._sorted, queries)
         tied = self._sorted.gather(1, below) == queries
-        return torch.stack([below.int(), self._up_to.gather(1, below).where(tied, below.int())]).numpy()
+        return torch.stack(
+            [below.int(), self._up_to.gather(1, below).where(tied, below.int())]
+        ).numpy()
 
     def statistics(self, located: np.ndarray) -> np.ndarray:
         """The KS distance of a located window; the last axis runs over its examples."""
         size = located.shape[-1]
         # Whole numbers keep the distance exact, and the narrow ones sort fastest.
         dtype = np.int32 if size * self.size < 2**31 else np.int64
-        counts = np.sort(located).astype(dtype, copy=False)
+        counts: np.ndarray = np.sort(located).astype(dtype, copy=False)
         counts *= size
         counts -= np.arange(size, dtype=dtype) * self.size
         gap = np.maximum(counts[0].max(-1), self.size - counts[1].min(-1))

@@ -13,6 +13,7 @@ from layerwatch.activations.form import InputForm
 from layerwatch.activations.layers import leaf_taps, named_taps
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampled_outputs import SampledOutputs
+from layerwatch.activations.sensors import source_names
 from layerwatch.activations.survey import Survey
 from layerwatch.corruptions.bank import corruption_names
 from layerwatch.detectors.ks_boost.aggregator import BoostedKs
@@ -91,7 +92,7 @@ class KsBoost:
         importance = self._boost(features, shifted, seed).get_feature_importance()
         best = np.sort(np.argsort(-importance, kind="stable")[: self.keep])
         columns = kept[best]
-        layers = np.repeat(*zip(*readings.sensors.sources, strict=True))[kept.numpy()]
+        layers = source_names(readings.sensors)[kept.numpy()]
         by_layer: dict[str, float] = defaultdict(float)
         for layer, percent in zip(layers, importance, strict=True):
             by_layer[str(layer)] += float(percent) / 100
@@ -152,7 +153,7 @@ def _window_p_values(
     columns: torch.Tensor,
     windows: list[np.ndarray],
 ) -> np.ndarray:
-    """P-values of shape (windows, sensors). Each array holds windows of rows of the joined pools."""
+    """P-values of shape (windows, sensors). A window lists rows of the joined pools."""
     parts = []
     for some in columns.split(_SENSORS_AT_ONCE):
         reference = KsReference(anchor[:, some])

@@ -1,0 +1,44 @@
+"""What each part of the default method earns, on CIFAR-10's development split.
+
+Each variant is scored fitted on all corruptions, and blind. Needs a finished `--env=cifar10` run.
+"""
+
+import pandas as pd
+from common import publish, shifted
+
+from layerwatch.benchmark import tables
+from layerwatch.benchmark.grid import run_grid
+from layerwatch.benchmark.study import Study
+from layerwatch.benchmark.suite import Protocol
+
+LEFT_OUT = {
+    "noise": ["noise", "dead_pixels", "compression"],
+    "geometry": ["warp", "orientation", "blur", "sharpen", "compression"],
+    "balance": [],
+}
+WITHOUT = {
+    "nothing": {},
+    "input summaries": {"input_summaries": False},
+    "the recognizer": {"without_statistics": ["odds_move", "odds_tail"]},
+    "tail statistics": {"without_statistics": ["odds_tail", "distance_tail"]},
+    "move statistics": {"without_statistics": ["odds_move", "distance_move"]},
+    "distances": {"without_statistics": ["distance_move", "distance_tail"]},
+    "means": {"without_statistics": ["input_mean", "layer_mean"]},
+    "class balance": {"without_statistics": ["class_balance"]},
+}
+
+
+def main() -> None:
+    methods = {}
+    for part, settings in WITHOUT.items():
+        methods[part] = {"method": "default", **settings}
+        for family, names in LEFT_OUT.items():
+            methods[f"{part}, blind/{family}"] = methods[part] | {"leave_out": names}
+    protocol = Protocol(3000, 1, 10, 200, sizes=(10, 20, 50, 100, 200), seed=0)
+    runs = run_grid(*shifted("cifar10", 6000), Study.of(methods), protocol)
+    table = tables.summary(runs).rename(columns={"method": "without"})
+    publish("ablation", pd.DataFrame(table[["without", "power", "false_alarms"]]))
+
+
+if __name__ == "__main__":
+    main()

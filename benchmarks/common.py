@@ -1,0 +1,34 @@
+"""What the benchmarks share: a finished pipeline run's network and images, and their output."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from layerwatch.benchmark.subject import Subject
+from layerwatch.benchmark.suite import Suite
+from layerwatch.files.archive import load_archive
+from layerwatch.files.atomic import write_atomically
+from layerwatch.files.image_sets import ImageSet
+from layerwatch.files.preparation import Preparation
+from layerwatch.models.resnet import resnet18_like
+
+DATA = Path("data")
+
+
+def trained(env: str) -> tuple[Subject, ImageSet]:
+    """The network and held-out images of `kedro run --env=<env>`."""
+    weights = load_archive(DATA / f"06_models/image_shift/{env}/weights.lw")
+    held_out = load_archive(DATA / f"02_intermediate/image_shift/{env}/held_out.lw")
+    return Subject(resnet18_like(weights), Preparation()), held_out
+
+
+def shifted(env: str, count: int) -> tuple[Subject, Suite]:
+    """The same network, and the first `count` images of the run's shifts."""
+    suite = load_archive(DATA / f"02_intermediate/image_shift/{env}/suite.lw")
+    versions = {name: images[:count].clone() for name, images in suite.versions.items()}
+    return trained(env)[0], Suite(versions, suite.labels[:count], suite.shifts)
+
+
+def publish(name: str, table: pd.DataFrame) -> None:
+    write_atomically(DATA / f"08_reporting/benchmarks/{name}.csv", table.to_csv(index=False))
+    print(table.round(4).to_string(index=False), flush=True)

@@ -1,0 +1,135 @@
+"""The real `kedro run`, in a copy of the project's configuration."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import support
+import yaml
+
+from layerwatch import Detector
+from layerwatch.models.loading import read_weights
+from layerwatch.models.resnet import resnet18_like
+
+ROOT = Path(__file__).parents[2]
+SMALL_GRID = {
+    "reference_size": 300,
+    "splits": 2,
+    "windows": 2,
+    "clean_windows": 40,
+    "sizes": [20, 10_000],
+}
+
+
+def kedro_run(project, pipeline):
+    command = [
+        Path(sys.executable).with_name("kedro"),
+        "run",
+        f"--pipeline={pipeline}",
+        "--env=mine",
+    ]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+
+
+def run_project(project, parameters, catalog=None):
+    shutil.copy(ROOT / "pyproject.toml", project)
+    shutil.copytree(ROOT / "src", project / "src")
+    shutil.copytree(ROOT / "conf/base", project / "conf/base")
+    (project / "conf/mine").mkdir()
+    (project / "conf/mine/parameters.yml").write_text(yaml.safe_dump({"image": parameters}))
+    (project / "conf/mine/catalog.yml").write_text(yaml.safe_dump(catalog or {}))
+    kedro_run(project, "image_shift")
+    return project / "data/08_reporting/image_shift/mine"
+
+
+@pytest.fixture(scope="module")
+def reporting(tmp_path_factory):
+    parameters = {
+        "data": {"held_out": 600},
+        "training": {"width": 8, "epochs": 1},
+        "shifts": {"largest_epsilon": 0.1},
+        "protocol": SMALL_GRID,
+    }
+    return run_project(tmp_path_factory.mktemp("project"), parameters)
+
+
+def test_the_power_table_covers_the_grid(reporting):
+    power = pd.read_csv(reporting / "power.csv")
+    assert list(power.columns) == ["method", "shift", "delta", "n", "runs", "power"]
+    assert {
+        "default",
+        "default_blind",
+        "ks_boost",
+        "ks_boost_gn",
+        "ks_boost_img",
+        "bbsd",
+        "bbsd_full",
+        "odin",
+    } <= set(power["method"])
+    assert set(power.groupby("method").size()) == {(10 * 3 + 1) * 2}
+    means = power.query("shift != 'none'").groupby("method")["power"].mean()
+    assert means["default"] > means["bbsd_full"] + 0.1
+    assert power.query("shift == 'none' and n == 20")["power"].mean() < 0.1
+
+
+def test_harm_and_importance(reporting):
+    harm = pd.read_csv(reporting / "harm.csv").query("delta == 1").set_index("shift")["harmful"]
+    assert (harm["l_img"], harm["s_gn"]) == (True, False)
+    shares = pd.read_csv(reporting / "importance.csv").groupby("method")["importance"].sum()
+    assert list(shares) == pytest.approx([1, 1, 1])
+
+
+def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits):
+    project = reporting.parents[3]
+    models = project / "data/06_models/image_shift/mine"
+    saved = (models / "detector.lw").stat().st_mtime_ns
+    kedro_run(project, "fit_aggregator")
+    assert (models / "detector.lw").stat().st_mtime_ns > saved
+    detector = Detector.load(
+        models / "detector.lw", resnet18_like(read_weights(models / "weights.lw"))
+    )
+    assert detector.test(1 - digits.images[:20] / 255).shifted
+
+
+def test_a_users_model_and_data_by_configuration(tmp_path, digits):
+    np.savez(tmp_path / "own.npz", images=digits.images[:500, 0], labels=digits.labels[:500])
+    base = yaml.safe_load((ROOT / "conf/base/parameters.yml").read_text())["image"]["methods"]
+    parameters = {
+        "data": {"held_out": None},
+        "model": {"name": f"{support.__file__}:cnn", "mean": [0.1], "deviation": [0.3]},
+        "methods": dict.fromkeys(base.keys() - {"default", "bbsd"}),
+        "shifts": {"largest_epsilon": 0.02},
+        "protocol": SMALL_GRID,
+    }
+    source = {"type": "layerwatch.datasets.images.ImageSetDataset", "source": "own.npz"}
+    reporting = run_project(tmp_path, parameters, {"image.source": source})
+    assert set(pd.read_csv(reporting / "power.csv")["method"]) == {"default", "bbsd"}
+    detector = Detector.load(
+        tmp_path / "data/06_models/image_shift/mine/detector.lw", support.cnn()
+    )
+    assert detector.test(digits.images[1000:1020] / 255).shifted
+    assert detector.test((digits.images[1000:1020] / 255 - 0.1) / 0.3).p_value > 0.002
+
+
+@pytest.mark.slow
+def test_the_report_shows_every_picture_in_a_browser(reporting, tmp_path):
+    probe = """<script>onload = () => document.title = [
+        document.images.length,
+        [...document.images].filter(image => !image.naturalWidth).length,
+        performance.getEntriesByType("resource").length,
+        document.documentElement.scrollWidth > innerWidth,
+    ].join(" ")</script>"""
+    page = tmp_path / "page.html"
+    page.write_text((reporting / "report.html").read_text() + probe)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    shown = subprocess.check_output(command, text=True, timeout=120)
+    assert f"<title>{3 + 11 * 6} 0 0 false</title>" in shown

@@ -1,0 +1,57 @@
+import ast
+from pathlib import Path
+
+import nbclient
+import nbformat
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src/layerwatch"
+LIBRARY = [
+    "errors",
+    "progress",
+    "files",
+    "statistics",
+    "activations",
+    "corruptions",
+    "models",
+    "reports",
+    "detectors",
+    "benchmark",
+]
+ORDER = [
+    *LIBRARY,
+    "datasets",
+    "pipelines",
+    "pipeline_registry",
+    "settings",
+    "commands",
+    "cli",
+    "__init__",
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = [node.module] if isinstance(node, ast.ImportFrom) else []
+            yield from (".".join([*prefix, alias.name]).split(".") for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        for package, *inside in imports(path):
+            assert package != "kedro" or own not in LIBRARY, path
+            assert package != "layerwatch" or ORDER.index(inside[0]) <= ORDER.index(own), path
+
+
+def test_the_notebook_reaches_its_verdicts():
+    notebook = nbformat.read(ROOT / "notebooks/from_model_to_verdict.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=ROOT / "notebooks", timeout=300)
+    shown = [
+        out["data"] for cell in notebook.cells for out in cell.get("outputs", ()) if "data" in out
+    ]
+    pages = [data["text/html"] for data in shown if "text/html" in data]
+    assert "No shift detected" in pages[0]
+    assert "Shift detected" in pages[1]
+    assert "<b>blur</b>" in pages[1]

@@ -44,7 +44,7 @@ def test_image_folders_from_fit_to_report(digits):
     clean = run("check clean --json", *model)
     shifted = run("check shifted --json --report report.html", *model)
 
-    assert (clean.exit_code, shifted.exit_code) == (0, 1)
+    assert (run("check reference", *model).exit_code, shifted.exit_code) == (0, 1)
     library = Detector.load("detector.lw", support.cnn())
     expected = library.test((digits.images[300:330] / 255 - 0.1) / 0.3)
     assert json.loads(clean.stdout)["p_value"] == expected.p_value

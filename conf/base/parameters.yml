@@ -67,5 +67,5 @@ image:
     clean_windows: 2000
     sizes: [10, 20, 50, 100, 200, 500, 1000, 10000]
     deltas: [0.1, 0.5, 1.0]
-    permutations: 399
+    permutations: 199
     seed: 1

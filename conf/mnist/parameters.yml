@@ -1,4 +1,4 @@
 image:
   data: {held_out: 20000}
   training: {width: 64, epochs: 3, batch_size: 256, max_shift: 1}
-  protocol: {reference_size: 10000, splits: 5, windows: 30}
+  protocol: {reference_size: 10000, splits: 5, windows: 30, permutations: 399}

@@ -14,6 +14,9 @@ from layerwatch.errors import InputError
 
 SHIFT, ERROR = 1, 2
 
+# Kedro adds this group's commands to its own, and refuses a cli.py without one.
+cli = click.Group()
+
 _EXISTING = click.Path(exists=True, path_type=Path)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _MODEL_OPTIONS = ("model", "weights", "model_args", "tokenizer", "device")

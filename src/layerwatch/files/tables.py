@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,12 @@ class Table:
                 return cls(path, _read_json_lines(path), "line")
         return cls(path, read_delimited(path, wanted), "line")
 
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return np.array([column_key(name) for name in self.cells.columns])
+
     def column(self, name: str) -> pd.Series:
-        found = [
-            i for i, own in enumerate(self.cells.columns) if column_key(own) == column_key(name)
-        ]
+        found = np.flatnonzero(self._keys == column_key(name)).tolist()
         if not found:
             raise unknown(f"column of {self.path}", name, map(str, self.cells.columns))
         if len(found) > 1:

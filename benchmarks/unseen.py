@@ -81,14 +81,16 @@ def cases(folder: Path):
 
 def main() -> None:
     study = Study.of({name: {"method": name} for name in ("default", "bbsd_full")})
-    summaries, by_shift = [], []
+    summaries, by_shift, by_size = [], [], []
     for name, subject, suite, reference in cases(Path(os.environ["LAYERWATCH_DATA"])):
-        protocol = Protocol(reference, 3, 12, 900, sizes=(10, 20, 50, 100, 200, 500))
+        protocol = Protocol(reference, splits=3, windows=12, clean_windows=900)
         runs = run_grid(subject, suite, study, protocol)
         summaries.append(tables.summary(runs).assign(case=name))
         by_shift.append(tables.mean_power(runs, "shift").assign(case=name))
+        by_size.append(tables.mean_power(runs, "n").assign(case=name))
     publish("unseen", pd.concat(summaries))
     publish("unseen_by_shift", pd.concat(by_shift))
+    publish("unseen_by_size", pd.concat(by_size))
 
 
 if __name__ == "__main__":

@@ -40,9 +40,9 @@ image:
     # No corruption changes the class balance.
     default_blind/balance: {method: default}
     default_inner: {method: default, input_summaries: false}
-    ks_boost: {method: ks_boost, sensors: "${globals:sampled_outputs}"}
-    ks_boost_gn: {method: ks_boost, sensors: "${globals:sampled_outputs}", train_on: [noise]}
-    ks_boost_img: {method: ks_boost, sensors: "${globals:sampled_outputs}", train_on: [warp, orientation]}
+    ks_boost: {method: ks_boost}
+    ks_boost_gn: {method: ks_boost, train_on: [noise]}
+    ks_boost_img: {method: ks_boost, train_on: [warp, orientation]}
     bbsd: {method: bbsd}
     bbsd_full: {method: bbsd_full}
     msp: {method: msp}

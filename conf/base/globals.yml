@@ -1,1 +1,0 @@
-sampled_outputs: 512

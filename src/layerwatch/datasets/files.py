@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from kedro.io import AbstractDataset
 
-import layerwatch.benchmark.study  # noqa: F401  Registers every class that archives hold.
+import layerwatch.benchmark.grid  # noqa: F401  Registers every class that archives hold.
 from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import write_atomically
 

@@ -26,7 +26,7 @@ def main() -> None:
             readings, detectors = study.fit(subject, data.images[reference])
             if values is None:
                 suite = Suite({CLEAN: data.images}, data.labels, [])
-                values = read_suite(subject, suite, readings["channels"])[CLEAN]
+                values = read_suite(subject, suite, readings).versions["channels"][CLEAN]
             aggregator = detectors["default"].aggregator
             evidence = aggregator.evidence(values[pool])
             for size in SIZES:

@@ -26,7 +26,9 @@ def main() -> None:
         readings, detectors = study.fit(subject, data.images[reference])
         suite = Suite({CLEAN: data.images[pool[:4000]]}, data.labels, [])
         aggregator = detectors["default"].aggregator
-        evidence = aggregator.evidence(read_suite(subject, suite, readings["channels"])[CLEAN])
+        evidence = aggregator.evidence(
+            read_suite(subject, suite, readings).versions["channels"][CLEAN]
+        )
         for _ in range(DRAWS):
             size = WINDOW + len(aggregator.calibration)
             rows = evidence[generator.choice(len(evidence), size, replace=False)]

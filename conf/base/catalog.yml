@@ -2,53 +2,55 @@ image.source:
   type: layerwatch.datasets.images.ImageSetDataset
   source: digits
 
-image.network:
+translation.source:
+  type: layerwatch.datasets.texts.TextSetsDataset
+  language: de
+  reference: news
+  shifts: {rocs_mt: rocs_mt, wmt22_social: wmt22_social, goemotions: goemotions}
+
+_in_memory: &in_memory
   type: MemoryDataset
   copy_mode: assign
 
-# Every other data set of the track is a stage's stored result.
-"image.{name}":
+"{track}.network": *in_memory
+"{track}.values": *in_memory
+"{track}.detector_runs": *in_memory
+
+# Every other data set of a track is a stage's stored result.
+"{track}.{name}":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/02_intermediate/image_shift/${run_env:}/{name}.lw
+  filepath: data/02_intermediate/{track}_shift/${run_env:}/{name}.lw
 
-image.weights:
+"{track}.weights":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/06_models/image_shift/${run_env:}/weights.lw
+  filepath: data/06_models/{track}_shift/${run_env:}/weights.lw
 
-image.detector:
+"{track}.detector":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/06_models/image_shift/${run_env:}/detector.lw
+  filepath: data/06_models/{track}_shift/${run_env:}/detector.lw
 
-image.runs:
+"{track}.runs":
   type: layerwatch.datasets.files.TableDataset
-  filepath: data/07_model_output/image_shift/${run_env:}/runs.csv
+  filepath: data/07_model_output/{track}_shift/${run_env:}/runs.csv
 
-_reporting: data/08_reporting/image_shift/${run_env:}
+_reporting: data/08_reporting/{track}_shift/${run_env:}
 
-image.power:
+_table: &table
   type: layerwatch.datasets.files.TableDataset
-  filepath: ${_reporting}/power.csv
 
-image.summary:
-  type: layerwatch.datasets.files.TableDataset
-  filepath: ${_reporting}/summary.csv
+"{track}.power": {<<: *table, filepath: "${_reporting}/power.csv"}
+"{track}.summary": {<<: *table, filepath: "${_reporting}/summary.csv"}
+"{track}.differences": {<<: *table, filepath: "${_reporting}/differences.csv"}
+"{track}.importance": {<<: *table, filepath: "${_reporting}/importance.csv"}
+"{track}.harm": {<<: *table, filepath: "${_reporting}/harm.csv"}
+"{track}.quality": {<<: *table, filepath: "${_reporting}/quality.csv"}
+"{track}.documents": {<<: *table, filepath: "${_reporting}/documents.csv"}
+"{track}.suspects": {<<: *table, filepath: "${_reporting}/suspects.csv"}
 
-image.differences:
-  type: layerwatch.datasets.files.TableDataset
-  filepath: ${_reporting}/differences.csv
-
-image.harm:
-  type: layerwatch.datasets.files.TableDataset
-  filepath: ${_reporting}/harm.csv
-
-image.importance:
-  type: layerwatch.datasets.files.TableDataset
-  filepath: ${_reporting}/importance.csv
-
-image.figures:
+"{track}.figures":
   type: layerwatch.datasets.files.FiguresDataset
   filepath: ${_reporting}/figures
 
-image.report:
+"{track}.report":
   type: layerwatch.datasets.files.PageDataset
   filepath: ${_reporting}/report.html

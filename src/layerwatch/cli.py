@@ -37,7 +37,8 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--model",
             required=True,
-            help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME or hf:NAME.",
+            help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME, "
+            "hf:NAME or fairseq:CHECKPOINT.",
         ),
         click.option("--weights", type=_EXISTING, help="A state dict: .pt, .safetensors or .npz."),
         click.option(

@@ -29,8 +29,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the extra that brings it."""
-    if importlib.util.find_spec(module) is None:
-        raise InputError(f"This needs {module}: install Layerwatch with the extra `{extra}`.")
+    if importlib.util.find_spec(package := module.partition(".")[0]) is None:
+        raise InputError(f"This needs {package}: install Layerwatch with the extra `{extra}`.")
     return importlib.import_module(module)
 
 

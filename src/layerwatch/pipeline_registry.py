@@ -1,6 +1,7 @@
 """The pipelines that `kedro run` knows."""
 
 from importlib import import_module
+from importlib.util import find_spec
 
 from kedro.pipeline import Pipeline
 
@@ -18,19 +19,23 @@ _STAGES = (
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    """The image track, and each of its stages alone."""
-    stages = {name: _stage(name, track="image") for name in _STAGES}
-    image_shift = Pipeline(list(stages.values()))
-    # The network lives in memory, so a stage that runs alone first rebuilds it from its weights.
-    network = image_shift.only_nodes_with_outputs("image.network")
-    alone = {
-        name: stage + network if "image.network" in stage.inputs() else stage
-        for name, stage in stages.items()
-    }
-    return {"__default__": image_shift, "image_shift": image_shift, **alone}
+    """Both tracks, and each of their stages alone."""
+    pipelines = {}
+    for track, prefix in (("image", ""), ("translation", "translation_")):
+        stages = {name: _stage(name, track) for name in _STAGES}
+        whole = pipelines[f"{track}_shift"] = Pipeline(list(stages.values()))
+        pipelines |= {prefix + name: with_network(one, whole) for name, one in stages.items()}
+    return {"__default__": pipelines["image_shift"], **pipelines}
+
+
+def with_network(stage: Pipeline, whole: Pipeline) -> Pipeline:
+    """The network lives in memory, so a stage that runs alone first builds it again."""
+    needed = [name for name in stage.inputs() if name.endswith(".network")]
+    return stage + whole.only_nodes_with_outputs(*needed) if needed else stage
 
 
 def _stage(name: str, track: str) -> Pipeline:
-    nodes = import_module(f"layerwatch.pipelines.{name}").create_pipeline()
-    stage = Pipeline(nodes, namespace=name, prefix_datasets_with_namespace=False)
+    own = f"layerwatch.pipelines.{track}.{name}"
+    module = import_module(own if find_spec(own) else f"layerwatch.pipelines.{name}")
+    stage = Pipeline(module.create_pipeline(), namespace=name, prefix_datasets_with_namespace=False)
     return Pipeline(stage, namespace=track, parameters=stage.inputs() & {"params:device"})

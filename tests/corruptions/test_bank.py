@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 import torch
 from hypothesis import given
@@ -6,8 +8,10 @@ from hypothesis import strategies as st
 from layerwatch.activations.batch import Batch
 from layerwatch.activations.form import InputForm
 from layerwatch.corruptions import images, tokens
-from layerwatch.corruptions.bank import corrupt_batches, corruption_names
+from layerwatch.corruptions.bank import BANKS, corrupt_batches, corruption_names
 from layerwatch.corruptions.draws import Draws
+
+REWRITES = {rewrite.__name__ for rewrite in BANKS["tokens"].rewrites}
 
 
 def corrupted(data, names=None):
@@ -31,7 +35,7 @@ def corrupted(data, names=None):
 )
 def test_every_corruption_changes_the_data_and_keeps_its_form(data):
     names, batches = corrupted(data)
-    assert {batch.corruption for batch in batches} == set(names)
+    assert {batch.corruption for batch in batches} == set(names) - REWRITES
     for batch in batches:
         values = batch.tensors[""]
         assert (values.shape[1:], values.dtype) == (data.shape[1:], data.dtype)
@@ -72,3 +76,9 @@ def test_token_shuffle_only_reorders_free_tokens(seed):
     assert torch.equal(shuffled.sort(1).values, ids)
     assert torch.equal(shuffled[~free], ids[~free])
     assert not torch.equal(shuffled, ids)
+
+
+@given(st.text(max_size=60), st.integers(0, 99))
+def test_rewrites_take_any_text_and_repeat_with_their_seed(text, seed):
+    for rewrite in BANKS["tokens"].rewrites:
+        assert rewrite(text, Random(seed)) == rewrite(text, Random(seed))

@@ -1,22 +1,16 @@
 """The real `kedro run`, in a copy of the project's configuration."""
 
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import support
 import yaml
+from project_support import ROOT, kedro_run, make_project, pictures_shown
 
 from layerwatch import Detector
 from layerwatch.models.loading import read_weights
 from layerwatch.models.resnet import resnet18_like
 
-ROOT = Path(__file__).parents[2]
 SMALL_GRID = {
     "reference_size": 300,
     "splits": 2,
@@ -26,26 +20,8 @@ SMALL_GRID = {
 }
 
 
-def kedro_run(project, pipeline):
-    command = [
-        Path(sys.executable).with_name("kedro"),
-        "run",
-        f"--pipeline={pipeline}",
-        "--env=mine",
-    ]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-
-
 def run_project(project, parameters, catalog=None):
-    shutil.copy(ROOT / "pyproject.toml", project)
-    shutil.copytree(ROOT / "src", project / "src")
-    shutil.copytree(ROOT / "conf/base", project / "conf/base")
-    (project / "conf/mine").mkdir()
-    (project / "conf/mine/parameters.yml").write_text(yaml.safe_dump({"image": parameters}))
-    (project / "conf/mine/catalog.yml").write_text(yaml.safe_dump(catalog or {}))
-    kedro_run(project, "image_shift")
-    return project / "data/08_reporting/image_shift/mine"
+    return kedro_run(make_project(project, {"image": parameters}, catalog), "image_shift")
 
 
 @pytest.fixture(scope="module")
@@ -119,17 +95,4 @@ def test_a_users_model_and_data_by_configuration(tmp_path, digits):
 
 @pytest.mark.slow
 def test_the_report_shows_every_picture_in_a_browser(reporting, tmp_path):
-    probe = """<script>onload = () => document.title = [
-        document.images.length,
-        [...document.images].filter(image => !image.naturalWidth).length,
-        performance.getEntriesByType("resource").length,
-        document.documentElement.scrollWidth > innerWidth,
-    ].join(" ")</script>"""
-    page = tmp_path / "page.html"
-    page.write_text((reporting / "report.html").read_text() + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    shown = subprocess.check_output(command, text=True, timeout=120)
-    assert f"<title>{3 + 11 * 6} 0 0 false</title>" in shown
+    assert pictures_shown(reporting / "report.html", tmp_path) == 3 + 11 * 6

@@ -18,12 +18,14 @@ class Batch:
     """Tensors with examples along axis 0, and each example's row in the user's data.
 
     A text too long for the model is a batch of its own: several pieces, and one row.
-    `corruption` names what was done to the examples, if anything.
+    `corruption` names what was done to the examples, if anything. `texts` are the strings
+    that were tokenized.
     """
 
     tensors: dict[str, torch.Tensor]
     rows: torch.Tensor
     corruption: str | None = None
+    texts: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -33,12 +35,17 @@ class Batch:
         return len(next(iter(self.tensors.values()))) != len(self.rows)
 
     @property
+    def first_pieces(self) -> "Batch":
+        return self.take(slice(1)) if self.in_pieces else self
+
+    @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple(tensor.shape[1:]) for tensor in self.tensors.values())
 
     def take(self, index: torch.Tensor | slice) -> "Batch":
         tensors = {key: tensor[index] for key, tensor in self.tensors.items()}
-        return replace(self, tensors=tensors, rows=self.rows[index])
+        texts = self.texts and [self.texts[at] for at in torch.arange(len(self))[index].tolist()]
+        return replace(self, tensors=tensors, rows=self.rows[index], texts=texts)
 
     def split(self, size: int) -> Iterator["Batch"]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
@@ -48,7 +55,11 @@ def join(batches: Sequence[Batch]) -> Batch:
     """Concatenate batches of one shape."""
     first = batches[0]
     tensors = {key: torch.cat([batch.tensors[key] for batch in batches]) for key in first.tensors}
-    return replace(first, tensors=tensors, rows=torch.cat([batch.rows for batch in batches]))
+    rows = torch.cat([batch.rows for batch in batches])
+    texts = [text for batch in batches for text in batch.texts or ()]
+    return replace(
+        first, tensors=tensors, rows=rows, texts=texts if len(texts) == len(rows) else None
+    )
 
 
 def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:

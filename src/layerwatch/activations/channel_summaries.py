@@ -9,7 +9,7 @@ import torch
 from layerwatch.activations.batch import MASK
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.input_summaries import summarize_input
-from layerwatch.activations.layers import block_taps, last_calls, named_taps
+from layerwatch.activations.layers import block_taps, last_calls, named_taps, text_taps
 from layerwatch.activations.network import Network
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, read_taps
@@ -36,7 +36,7 @@ class ChannelSummaries:
         cls, network: Network, form: InputForm, found: Survey, layers: Sequence[str] | None
     ) -> "ChannelSummaries":
         if layers is None:
-            taps = block_taps(network, found)
+            taps = (text_taps if form.kind == "tokens" else block_taps)(network, found)
         else:
             taps = last_calls(named_taps(network, found, layers), found)
         outputs = [tap for tap in found.taps if tap.layer == network.output_name]

@@ -85,6 +85,25 @@ def block_taps(network: Network, found: Survey) -> list[Tap]:
     return chosen or last_calls(found.taps, found)[-_MOST:]
 
 
+def transformer_taps(network: Network, found: Survey) -> list[Tap]:
+    """Each numbered block that has attention, after the output of that attention."""
+    taps = last_calls(found.taps, found)
+    readable = {tap.layer for tap in taps}
+    blocks: dict[str, str] = {}
+    for tap in taps:  # Inner layers finish first, and self-attention runs before any other.
+        if "attention" in type(network.layers.get(tap.layer)).__name__.lower():
+            numbered = [name for name in _parents(tap.layer) if name.rpartition(".")[2].isdecimal()]
+            if numbered and numbered[0] in readable:
+                blocks.setdefault(numbered[0], tap.layer)
+    return [tap for tap in taps if tap.layer in blocks or tap.layer in blocks.values()]
+
+
+def text_taps(network: Network, found: Survey) -> list[Tap]:
+    """A transformer's blocks with their attention, if they are few; else the usual blocks."""
+    taps = transformer_taps(network, found)
+    return taps if _FEWEST <= len(taps) <= _MOST else block_taps(network, found)
+
+
 def _parents(name: str) -> list[str]:
     parts = name.split(".")
     return [".".join(parts[:depth]) for depth in range(1, len(parts))]

@@ -59,8 +59,9 @@ class OutputScores:
 
         main = inputs[form.main]
         if "odin" in self.scores:
+            main = main.detach().requires_grad_()
             with torch.enable_grad():
-                confidence = log_confidence(main.requires_grad_().clone()).sum()
+                confidence = log_confidence(main.clone()).sum()
                 (slope,) = torch.autograd.grad(confidence, main)
             return log_confidence(main.detach() + _ODIN_STEP * slope.sign())[:, None].float()
         logits = logits_of(main)

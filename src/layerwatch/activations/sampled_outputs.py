@@ -22,10 +22,12 @@ class SampledOutputs:
     positions: list[torch.Tensor]
 
     @classmethod
-    def plan(cls, taps: Sequence[Tap], count: int | None, seed: int) -> "SampledOutputs":
+    def plan(
+        cls, taps: Sequence[Tap], count: int | None, seed: int, by_channel: bool = False
+    ) -> "SampledOutputs":
         """Share `count` sensors evenly among the taps, or take every output for None."""
         generator = torch.Generator().manual_seed(seed)
-        sizes = [math.prod(tap.shape) for tap in taps]
+        sizes = [tap.channels if by_channel else math.prod(tap.shape) for tap in taps]
         share = max(sizes) if count is None else math.ceil(count / len(taps))
         drawn = [torch.randperm(size, generator=generator)[:share].sort().values for size in sizes]
         return cls(list(taps), drawn)

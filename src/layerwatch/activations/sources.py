@@ -27,6 +27,7 @@ class Item:
 
     arrays: Mapping[str, Any]
     stacking: Stacking
+    texts: list[str] | None = None
 
 
 def read_items(data: Any, encoder: TextEncoder | None) -> Iterator[Item]:
@@ -38,8 +39,8 @@ def read_items(data: Any, encoder: TextEncoder | None) -> Iterator[Item]:
             raise InputError("The data is text: pass Detector(model, tokenizer=...).")
         else:
             while texts := list(itertools.islice(run, _TEXTS_AT_ONCE)):
-                for arrays, in_pieces in encoder(texts):
-                    yield Item(arrays, "pieces" if in_pieces else "collated")
+                for text, (arrays, in_pieces) in zip(texts, encoder(texts), strict=True):
+                    yield Item(arrays, "pieces" if in_pieces else "collated", [text])
 
 
 def _contents(data: Any) -> Iterator[Any]:
@@ -135,14 +136,15 @@ def to_batches(
             raise InputError(f"The inputs must hold equally many examples, not {shapes}.")
         count = counts.pop()
         if item.stacking == "pieces":
-            yield Batch(dict(arrays), torch.tensor([row]))
+            yield Batch(dict(arrays), torch.tensor([row]), texts=item.texts)
             row += 1
             continue
         values = sum(int(np.prod(array.shape[1:])) for array in arrays.values())
         step = max(1, _SLICE_VALUES // max(1, values))
         for start in range(0, count, step):
             tensors = {key: _tensor(array[start : start + step]) for key, array in arrays.items()}
-            yield Batch(tensors, torch.arange(row + start, row + min(count, start + step)))
+            rows = torch.arange(row + start, row + min(count, start + step))
+            yield Batch(tensors, rows, texts=item.texts)
         row += count
 
 

@@ -13,6 +13,8 @@ from layerwatch.activations.batch import MASK, PLAIN
 from layerwatch.errors import InputError, require
 from layerwatch.files.archive import storable
 
+IDS = "input_ids"
+
 _PAD_TO = 8
 _LONGEST_PIECE = 2048
 
@@ -57,7 +59,7 @@ class TextEncoder:
         self.tokenizer = tokenizer
         positions = getattr(getattr(model, "config", None), "max_position_embeddings", None) or 0
         limits = [getattr(tokenizer, "model_max_length", 0), positions, _LONGEST_PIECE]
-        self._limit = int(min(limit for limit in limits if limit > 0))
+        self.limit = int(min(limit for limit in limits if limit > 0))
 
     def __call__(self, texts: list[str]) -> Iterator[tuple[Mapping[str, Any], bool]]:
         """Yield model inputs in the texts' order, and whether they are pieces of one text."""
@@ -67,10 +69,22 @@ class TextEncoder:
                 fields = inputs if isinstance(inputs, Mapping) else {PLAIN: inputs}
                 yield {key: torch.as_tensor(value) for key, value in fields.items()}, False
             return
+        for pieces in self.pieces(texts):
+            yield self.pad(pieces), len(pieces) > 1
+
+    def pieces(self, texts: list[str]) -> list[list[list[int]]]:
+        """Each text's token ids, in one piece unless it is too long for the model."""
         encoded = self.tokenizer(texts, return_special_tokens_mask=True, verbose=False)
-        for ids, special in zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True):
-            pieces = self._pieces(ids or [self._filler], special)
-            yield self._pad(pieces), len(pieces) > 1
+        pairs = zip(encoded[IDS], encoded["special_tokens_mask"], strict=True)
+        return [self._cut(ids or [self._filler], special) for ids, special in pairs]
+
+    def differing(self, texts: list[str], originals: list[str]) -> list[str]:
+        """The texts that the model can tell from their originals."""
+        return [
+            text
+            for text, (new, _), (old, _) in zip(texts, self(texts), self(originals), strict=True)
+            if not all(torch.equal(new[key], old[key]) for key in new)
+        ]
 
     @property
     def _filler(self) -> int:
@@ -78,18 +92,18 @@ class TextEncoder:
         known = self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, 0
         return next(token for token in known if token is not None)
 
-    def _pieces(self, ids: list[int], special: list[int]) -> list[list[int]]:
+    def _cut(self, ids: list[int], special: list[int]) -> list[list[int]]:
         """Cut a text that is too long into even pieces, each with the special tokens."""
-        if len(ids) <= self._limit:
+        if len(ids) <= self.limit:
             return [ids]
         start, stop = special.index(0), len(ids) - special[::-1].index(0)
         head, body, tail = ids[:start], ids[start:stop], ids[stop:]
-        count = math.ceil(len(body) / (self._limit - len(head) - len(tail)))
+        count = math.ceil(len(body) / (self.limit - len(head) - len(tail)))
         size = math.ceil(len(body) / count)
         return [head + body[at : at + size] + tail for at in range(0, len(body), size)]
 
-    def _pad(self, pieces: list[list[int]]) -> dict[str, torch.Tensor]:
-        width = min(self._limit, _PAD_TO * math.ceil(len(pieces[0]) / _PAD_TO))
+    def pad(self, pieces: list[list[int]]) -> dict[str, torch.Tensor]:
+        width = min(self.limit, _PAD_TO * math.ceil(len(pieces[0]) / _PAD_TO))
         ids = [piece + [self._filler] * (width - len(piece)) for piece in pieces]
         mask = [[1] * len(piece) + [0] * (width - len(piece)) for piece in pieces]
-        return {MASK: torch.tensor(mask), "input_ids": torch.tensor(ids)}
+        return {MASK: torch.tensor(mask), IDS: torch.tensor(ids)}

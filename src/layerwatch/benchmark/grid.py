@@ -2,62 +2,125 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import torch
 
 from layerwatch.activations.feed import feed
-from layerwatch.activations.sensors import read
-from layerwatch.benchmark.study import Study
-from layerwatch.benchmark.subject import Subject
-from layerwatch.benchmark.suite import CLEAN, Protocol, Suite, Window, draw_windows
+from layerwatch.activations.form import InputForm
+from layerwatch.activations.sensors import Sensors
+from layerwatch.activations.shared_pass import SharedPass
+from layerwatch.benchmark.study import Known, Studied, Study
+from layerwatch.benchmark.suite import CLEAN, Protocol, Suite, Window
+from layerwatch.benchmark.text_suite import TextSuite
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.method import Readings
 from layerwatch.progress import progress
 
 logger = logging.getLogger(__name__)
 
-Fit = tuple[Mapping[str, Readings], Mapping[str, FittedDetector]]
+RUN_COLUMNS = ["method", "shift", "delta", "n", "split", "p_value", "alarm"]
+
+
+@dataclass(frozen=True)
+class Values:
+    """Each set of sensors on every version of a suite. No split changes them."""
+
+    sensors: dict[str, Sensors]
+    versions: dict[str, dict[str, torch.Tensor]]
+
+    def of(self, rows: torch.Tensor) -> Known:
+        """What a fit on these clean rows need not read again."""
+        return {key: (one, self.versions[key][CLEAN][rows]) for key, one in self.sensors.items()}
+
+
+def read_suite(
+    subject: Studied, suite: Suite | TextSuite, readings: Mapping[str, Readings]
+) -> Values:
+    sensors = {key: one.sensors for key, one in readings.items()}
+    form = next(iter(readings.values())).form
+    versions: dict[str, dict[str, torch.Tensor]] = {key: {} for key in sensors}
+    for name, examples in progress(suite.versions.items(), "Reading shifted data"):
+        values = read_examples(subject, form, list(sensors.values()), examples)
+        for key, rows in zip(sensors, values, strict=True):
+            versions[key][name] = rows
+    return Values(sensors, versions)
+
+
+def read_examples(
+    subject: Studied, form: InputForm, sensors: list[Sensors], examples: Any
+) -> list[torch.Tensor]:
+    """For each set of sensors, one row an example, in their order."""
+    network = SharedPass(subject.network, sensors)
+    values = [torch.empty(len(examples), sum(width for _, width in one.sources)) for one in sensors]
+    with network.undisturbed(seed=0):
+        for batch in feed(network, form, subject.inputs(examples)):
+            for rows, some in zip(values, network.read(form, batch), strict=True):
+                rows[batch.rows] = some
+    return values
 
 
 def run_grid(
-    subject: Subject, suite: Suite, study: Study, protocol: Protocol, first_fit: Fit | None = None
+    subject: Studied,
+    suite: Suite | TextSuite,
+    study: Study,
+    protocol: Protocol,
+    detectors: Mapping[str, FittedDetector] | None = None,
+    values: Values | None = None,
 ) -> pd.DataFrame:
-    """One row for each test: `method, shift, delta, n, split, p_value, alarm`.
+    """One row for each test, with RUN_COLUMNS.
 
-    Each split gets detectors of its own; `first_fit` holds the first split's, if they exist.
+    Each split gets detectors of its own. The first split's, and their values, may exist already.
     """
+    if values is None:
+        clean = suite.versions[CLEAN]
+        readings, detectors = study.fit(subject, clean[protocol.split(len(clean), 0)[0]])
+        values = read_suite(subject, suite, readings)
+    splits = [
+        run_split(subject, suite, study, protocol, values, split, None if split else detectors)
+        for split in range(protocol.splits)
+    ]
+    return pd.concat(splits, ignore_index=True)
+
+
+def run_split(
+    subject: Studied,
+    suite: Suite | TextSuite,
+    study: Study,
+    protocol: Protocol,
+    values: Values,
+    split: int,
+    detectors: Mapping[str, FittedDetector] | None,
+) -> pd.DataFrame:
+    logger.info("Split %d of %d", split + 1, protocol.splits)
     clean = suite.versions[CLEAN]
-    values: dict[str, dict[str, torch.Tensor]] = {}
+    reference, pool = protocol.split(len(clean), split)
+    detectors = detectors or study.fit(subject, clean[reference], values.of(reference))[1]
+    windows = list(suite.windows(pool, protocol, split))
     runs = []
-    for split in range(protocol.splits):
-        logger.info("Split %d of %d", split + 1, protocol.splits)
-        reference, pool = protocol.split(len(clean), split)
-        readings, detectors = first_fit or study.fit(subject, clean[reference])
-        # The sensors do not depend on the split, so each image passes the network only once.
-        values = values or {key: read_suite(subject, suite, one) for key, one in readings.items()}
-        first_fit = None
-        windows = list(draw_windows(suite.shifts, suite.labels[pool], protocol, split))
-        for name, own in progress(_assign(list(detectors), windows).items(), "Testing windows"):
-            fitted = detectors[name]
-            for window, p_value in _test(fitted, values, pool, own, protocol.permutations):
-                cell = name.partition("/")[0], window.shift.name, window.delta, window.size
-                runs.append((*cell, split, p_value, p_value <= study.settings.alpha))
-    return pd.DataFrame(
-        runs, columns=["method", "shift", "delta", "n", "split", "p_value", "alarm"]
-    )
+    for name, own in progress(_assign(list(detectors), windows).items(), "Testing windows"):
+        fitted = detectors[name]
+        evidence = {
+            version: evidence_of(fitted, values, version, suite.rows(version, pool))
+            for version in {CLEAN, *(window.shift.version for window in own)}
+        }
+        for window in own:
+            rows = window.rows_of(evidence)
+            p_value = fitted.aggregator.p_value(rows, protocol.permutations, fitted.settings.seed)
+            alarm = p_value <= study.settings.alpha
+            runs.append((name.partition("/")[0], *window.cell, split, p_value, alarm))
+    return pd.DataFrame(runs, columns=RUN_COLUMNS)
 
 
-def read_suite(subject: Subject, suite: Suite, readings: Readings) -> dict[str, torch.Tensor]:
-    """The readings' sensors on every version of the images."""
-    network, form = subject.network, readings.form
-    values = {}
-    with network.undisturbed(seed=0):
-        for name, images in progress(suite.versions.items(), "Reading shifted images"):
-            batches = feed(network, form, subject.inputs(images))
-            values[name] = torch.cat([read(readings.sensors, network, form, b) for b in batches])
-    return values
+def evidence_of(
+    fitted: FittedDetector, values: Values, version: str, rows: torch.Tensor
+) -> torch.Tensor:
+    aggregator, all_rows = fitted.aggregator, values.versions[fitted.settings.method.reads][version]
+    parts = (all_rows[some].index_select(1, aggregator.columns) for some in rows.split(1024))
+    return torch.cat([aggregator.evidence(part) for part in parts])
 
 
 def _assign(names: list[str], windows: list[Window]) -> dict[str, list[Window]]:
@@ -75,27 +138,3 @@ def _assign(names: list[str], windows: list[Window]) -> dict[str, list[Window]]:
             elif method in members:
                 assigned[method].append(window)
     return assigned
-
-
-def _test(
-    fitted: FittedDetector,
-    values: Mapping[str, Mapping[str, torch.Tensor]],
-    pool: torch.Tensor,
-    windows: list[Window],
-    permutations: int,
-) -> Iterator[tuple[Window, float]]:
-    aggregator, versions = fitted.aggregator, values[fitted.settings.method.reads]
-    evidence = {
-        name: torch.cat(
-            [
-                aggregator.evidence(versions[name][rows].index_select(1, aggregator.columns))
-                for rows in pool.split(1024)
-            ]
-        )
-        for name in {CLEAN, *(window.shift.version for window in windows)}
-    }
-    for window in windows:
-        yield (
-            window,
-            aggregator.p_value(window.rows_of(evidence), permutations, fitted.settings.seed),
-        )

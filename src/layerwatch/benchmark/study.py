@@ -2,21 +2,39 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from layerwatch.activations.feed import OpenReference, open_reference
-from layerwatch.benchmark.subject import Subject
+from layerwatch.activations.network import Network
+from layerwatch.activations.sensors import Sensors
 from layerwatch.detectors import stages
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.method import Method, Readings
 from layerwatch.detectors.registry import make_method
 from layerwatch.errors import with_settings
 from layerwatch.files.archive import storable
+from layerwatch.files.preparation import Preparation
 from layerwatch.progress import progress
 
 T = TypeVar("T")
+
+# By the name of what methods read: those sensors, and their values on the reference.
+Known = Mapping[str, tuple[Sensors, torch.Tensor]]
+
+
+class Studied(Protocol):
+    """An image classifier or a translation model."""
+
+    @property
+    def network(self) -> Network: ...
+
+    @property
+    def preparation(self) -> Preparation: ...
+
+    def inputs(self, examples: Any, /) -> Any:
+        """A suite's examples as the network takes them."""
 
 
 @storable
@@ -33,10 +51,13 @@ class Study:
         made = {name: make_method(**entry) for name, entry in methods.items() if entry is not None}
         return cls(made, with_settings(Settings, {"method": make_method("default"), **settings}))
 
-    def corrupt(self, subject: Subject, reference: torch.Tensor) -> dict[str, OpenReference]:
-        split = stages.Split(self.settings.seed)
+    def corrupt(
+        self, subject: Studied, reference: Any, split: stages.Split | None = None
+    ) -> dict[str, OpenReference]:
+        split = split or stages.Split(self.settings.seed)
         return {
             reads: stages.corrupt(
+                subject.network,
                 open_reference(
                     subject.network, subject.inputs(reference), self.settings.batch_size
                 ),
@@ -47,17 +68,24 @@ class Study:
         }
 
     def extract_activations(
-        self, subject: Subject, corrupted: Mapping[str, OpenReference]
+        self,
+        subject: Studied,
+        corrupted: Mapping[str, OpenReference],
+        known: Known | None = None,
+        split: stages.Split | None = None,
     ) -> dict[str, Readings]:
         network, seed = subject.network, self.settings.seed
         readings = {}
         for reads, (method, *_) in self._by_sensors().items():
             opened = corrupted[reads]
-            sensors = method.plan_sensors(
-                network, opened.form, opened.survey, self.settings.layers, seed
+            sensors, values = (known or {}).get(reads) or (
+                method.plan_sensors(
+                    network, opened.form, opened.survey, self.settings.layers, seed
+                ),
+                None,
             )
             readings[reads] = stages.extract_activations(
-                network, opened, sensors, stages.Split(seed)
+                network, opened, sensors, split or stages.Split(seed), values
             )
         return readings
 
@@ -67,7 +95,7 @@ class Study:
         )
 
     def fit_aggregators(
-        self, subject: Subject, readings: Mapping[str, Readings], kept: Mapping[str, torch.Tensor]
+        self, subject: Studied, readings: Mapping[str, Readings], kept: Mapping[str, torch.Tensor]
     ) -> dict[str, FittedDetector]:
         def fit(name: str, method: Method) -> FittedDetector:
             own = readings[method.reads]
@@ -79,10 +107,15 @@ class Study:
         return self._for_each(fit)
 
     def fit(
-        self, subject: Subject, reference: torch.Tensor
+        self,
+        subject: Studied,
+        reference: Any,
+        known: Known | None = None,
+        split: stages.Split | None = None,
     ) -> tuple[dict[str, Readings], dict[str, FittedDetector]]:
         """All four stages."""
-        readings = self.extract_activations(subject, self.corrupt(subject, reference))
+        corrupted = self.corrupt(subject, reference, split)
+        readings = self.extract_activations(subject, corrupted, known, split)
         return readings, self.fit_aggregators(subject, readings, self.filter_sensors(readings))
 
     def _by_sensors(self) -> dict[str, list[Method]]:

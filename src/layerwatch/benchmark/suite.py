@@ -40,6 +40,13 @@ class Suite:
     labels: torch.Tensor
     shifts: list[Shift]
 
+    def rows(self, version: str, pool: torch.Tensor) -> torch.Tensor:
+        """The rows of a version that windows index."""
+        return pool
+
+    def windows(self, pool: torch.Tensor, protocol: "Protocol", split: int) -> Iterator["Window"]:
+        return draw_windows(self.shifts, self.labels[pool], protocol, split)
+
 
 @storable
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Protocol:
         if self.reference_size >= count:
             raise InputError(
                 f"reference_size is {self.reference_size}, which leaves no test pool "
-                f"among {count} held-out images."
+                f"among {count} held-out examples."
             )
         order = torch.from_numpy(np.random.default_rng([self.seed, index]).permutation(count))
         return order[: self.reference_size], order[self.reference_size :]
@@ -68,20 +75,23 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Window:
-    """Positions in the pool, and which of them show the shift's version."""
+    """Positions in the pool, which of them show the shift's version, and with which of its rows."""
 
     shift: Shift
     delta: float
     size: int
     positions: torch.Tensor
     shifted: torch.Tensor
+    substitutes: torch.Tensor
+
+    @property
+    def cell(self) -> tuple[str, float, int]:
+        return self.shift.name, self.delta, self.size
 
     def rows_of(self, versions: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """This window's rows, from a tensor over the pool for each version."""
         rows = versions[CLEAN].index_select(0, self.positions)
-        rows[self.shifted] = versions[self.shift.version].index_select(
-            0, self.positions[self.shifted]
-        )
+        rows[self.shifted] = versions[self.shift.version].index_select(0, self.substitutes)
         return rows
 
 
@@ -114,13 +124,8 @@ def draw_windows(
             repeats = int(np.ceil(wanted / protocol.splits)) if size < len(positions) else 1
             for _ in range(repeats if len(positions) else 0):
                 chosen = generator.choice(len(positions), min(size, len(positions)), replace=False)
-                yield Window(
-                    shift,
-                    delta,
-                    size,
-                    torch.tensor(positions[chosen]),
-                    torch.tensor(replaced[chosen]),
-                )
+                rows, shifted = torch.tensor(positions[chosen]), torch.tensor(replaced[chosen])
+                yield Window(shift, delta, size, rows, shifted, rows[shifted])
 
 
 def sample_images(suite: Suite, count: int = 6) -> dict[str, np.ndarray]:

@@ -42,7 +42,9 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
 
 def differences(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
     """Power less the baseline's, paired by split, for each shift and size and for `all`."""
-    cells = _by_split(runs, ["method", "shift", "n"])
+    cell = ["shift", "delta", "n"]
+    shared = runs.merge(runs.loc[runs["method"] == baseline, cell].drop_duplicates())
+    cells = _by_split(shared, ["method", "shift", "n"])
     gaps = cells.drop(baseline, level="method").sub(cells.xs(baseline, level="method"))
     by_cell = _interval(gaps, "difference").reset_index()
     overall = _interval(gaps.groupby("method").mean(), "difference").reset_index()

@@ -4,12 +4,15 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from random import Random
 
 import torch
 
 from layerwatch.activations.batch import Batch, rebatch
+from layerwatch.activations.feed import feed
 from layerwatch.activations.form import InputForm, Kind
-from layerwatch.corruptions import images, tensors, tokens
+from layerwatch.activations.network import Network
+from layerwatch.corruptions import images, tensors, tokens, writing
 from layerwatch.corruptions.domains import Domain, ImageDomain, NumberDomain, TokenDomain
 from layerwatch.corruptions.draws import Draws
 from layerwatch.errors import unknown
@@ -19,10 +22,14 @@ Corruption = Callable[..., torch.Tensor]
 
 @dataclass(frozen=True)
 class Bank:
-    """The first corruption is the thesis's: it shuffles features between or within examples."""
+    """The first corruption is the thesis's: it shuffles features between or within examples.
+
+    `rewrites` change text, so they need examples that came as strings.
+    """
 
     domain: type[Domain]
     corruptions: tuple[Corruption, ...]
+    rewrites: tuple[Callable[[str, Random], str], ...] = ()
 
 
 _OF_NUMBERS = tensors.feature_swap, tensors.noise, tensors.rescale, tensors.offset, tensors.dropout
@@ -50,13 +57,21 @@ BANKS: dict[Kind, Bank] = {
     "tokens": Bank(
         TokenDomain,
         (tokens.token_shuffle, tokens.token_swap, tokens.rare_tokens, tokens.repetition),
+        (
+            writing.letter_case,
+            writing.typos,
+            writing.punctuation,
+            writing.fragment,
+            writing.symbols,
+        ),
     ),
 }
 
 
 def corruption_names(form: InputForm, chosen: Iterable[str] | None = None) -> list[str]:
     """All that suit the inputs, or the chosen ones once they are known to exist."""
-    known = [corruption.__name__ for corruption in BANKS[form.kind].corruptions]
+    bank = BANKS[form.kind]
+    known = [corruption.__name__ for corruption in (*bank.corruptions, *bank.rewrites)]
     if chosen is None:
         grey = form.kind == "image" and form.as_images(torch.empty(0, *form.shape)).shape[1] == 1
         return [name for name in known if not (grey and name == "colour")]
@@ -75,8 +90,8 @@ def corrupt_batches(
     domain = bank.domain(form, by_shape)
     corruptions = {corruption.__name__: corruption for corruption in bank.corruptions}
     copies = count / sum(map(len, by_shape))
-    for name in names:
-        draws = Draws(zlib.crc32(f"{name} {seed}".encode()))
+    for name in filter(corruptions.__contains__, names):
+        draws = Draws(_own_seed(name, seed))
         for alike in by_shape:
             order = torch.cat([draws.order(len(alike)) for _ in range(math.ceil(copies))])
             for rows in order[: math.ceil(copies * len(alike))].split(form.batch_size):
@@ -87,3 +102,29 @@ def corrupt_batches(
                 changed = replace(batch, tensors=batch.tensors | {form.main: main}, corruption=name)
                 if (differs := (main != original).reshape(len(main), -1).any(1)).any():
                     yield changed.take(differs)
+
+
+def rewrite_batches(
+    clean: Sequence[Batch],
+    form: InputForm,
+    names: Iterable[str],
+    count: int,
+    seed: int,
+    network: Network,
+) -> Iterator[Batch]:
+    """The same for corruptions of text, which is rewritten and tokenized again."""
+    rewrites = [rewrite for rewrite in BANKS[form.kind].rewrites if rewrite.__name__ in names]
+    texts = [text for batch in clean for text in batch.texts or ()]
+    if not texts or network.encoder is None:
+        return
+    for rewrite in rewrites:
+        draws = Random(_own_seed(rewrite.__name__, seed))
+        chosen = draws.sample(texts * math.ceil(count / len(texts)), count)
+        written = [rewrite(text, draws) for text in chosen]
+        changed = network.encoder.differing(written, chosen)
+        for batch in feed(network, form, changed):
+            yield replace(batch, corruption=rewrite.__name__)
+
+
+def _own_seed(name: str, seed: int) -> int:
+    return zlib.crc32(f"{name} {seed}".encode())

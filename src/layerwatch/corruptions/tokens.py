@@ -11,9 +11,11 @@ def _some(free: torch.Tensor, draws: Draws, share: torch.Tensor | float) -> torc
     return free & (draws.uniform(*free.shape) < share)
 
 
-def token_shuffle(ids: torch.Tensor, free: torch.Tensor, draws: Draws) -> torch.Tensor:
-    """Shuffle, within each sentence, tokens chosen with the thesis's probability."""
-    chosen = _some(free, draws, SHUFFLE_PROBABILITY)
+def token_shuffle(
+    ids: torch.Tensor, free: torch.Tensor, draws: Draws, probability: float = SHUFFLE_PROBABILITY
+) -> torch.Tensor:
+    """Shuffle, within each sentence, the tokens chosen with `probability`."""
+    chosen = _some(free, draws, probability)
     places = chosen.logical_not().int().argsort(dim=1, stable=True)
     sources = draws.uniform(*ids.shape).masked_fill(~chosen, 2).argsort(dim=1, stable=True)
     return ids.scatter(1, places, ids.gather(1, sources))

@@ -9,6 +9,7 @@ from kedro.io import AbstractDataset
 import layerwatch.benchmark.grid  # noqa: F401  Registers every class that archives hold.
 from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import write_atomically
+from layerwatch.files.spreadsheets import from_csv, to_csv
 
 
 class _PathDataset(AbstractDataset[Any, Any]):
@@ -37,10 +38,10 @@ class TableDataset(_PathDataset):
     """A table as CSV."""
 
     def load(self) -> pd.DataFrame:
-        return pd.read_csv(self._filepath, keep_default_na=False, na_values=[""])
+        return from_csv(self._filepath.read_text(encoding="utf-8"))
 
     def save(self, data: pd.DataFrame) -> None:
-        write_atomically(self._filepath, data.to_csv(index=False))
+        write_atomically(self._filepath, to_csv(data))
 
 
 class PageDataset(_PathDataset):

@@ -88,7 +88,7 @@ class Detector:
             form = opened.form
             sensors = method.plan_sensors(network, form, opened.survey, settings.layers, seed)
             own = None if anomalies is None else feed(network, form, anomalies)
-            corrupted = stages.corrupt(opened, [method], split, own, labels)
+            corrupted = stages.corrupt(network, opened, [method], split, own, labels)
             readings = stages.extract_activations(network, corrupted, sensors, split)
         kept = method.filter_sensors(readings, seed)
         aggregator = stages.fit_aggregator(method, readings, kept, seed)
@@ -126,7 +126,7 @@ class Detector:
             scores=window.scores.numpy(),
             suspects=[int(example.rows) for example in window.suspects],
             resembles=explanation.resembles if p_value <= alpha else None,
-            previews=[preview(one, fitted.form, batch, self._tokenizer) for one in window.suspects],
+            previews=[preview(one, fitted.form, self._tokenizer) for one in window.suspects],
         )
 
     def save(self, path: StrPath) -> None:

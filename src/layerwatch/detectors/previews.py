@@ -1,6 +1,5 @@
 """Suspect examples in a form that people can look at."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,11 @@ from layerwatch.activations.form import InputForm
 _LONGEST_TEXT = 2000
 
 
-def preview(example: Batch, form: InputForm, data: Any, tokenizer: Any) -> np.ndarray | str:
+def preview(example: Batch, form: InputForm, tokenizer: Any) -> np.ndarray | str:
     """An 8-bit image of shape (H, W, C), or text."""
     main = example.tensors[form.main]
-    if isinstance(data, Sequence) and not isinstance(data, str) and tokenizer is not None:
-        row = int(example.rows)
-        if row < len(data) and isinstance(data[row], str):
-            return str(data[row][:_LONGEST_TEXT])
+    if example.texts:
+        return example.texts[0][:_LONGEST_TEXT]
     if form.kind == "tokens" and hasattr(tokenizer, "decode"):
         real = example.tensors.get(MASK, torch.ones_like(main)) != 0
         return str(tokenizer.decode(main[real], skip_special_tokens=True)[:_LONGEST_TEXT])

@@ -1,5 +1,6 @@
 """The stages of fitting. `Detector.fit` streams through them; the pipelines store each result."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -13,7 +14,8 @@ from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import ModelError, Network
 from layerwatch.activations.sampling import Reservoir, lottery
 from layerwatch.activations.sensors import Sensors, read, require_finite
-from layerwatch.corruptions.bank import corrupt_batches
+from layerwatch.activations.token_outputs import TokenOutputs
+from layerwatch.corruptions.bank import corrupt_batches, rewrite_batches
 from layerwatch.detectors.groups import require_one_each
 from layerwatch.detectors.method import ANOMALIES, Aggregator, Method, Readings
 from layerwatch.detectors.seen import fingerprints, worth_recognising
@@ -24,6 +26,7 @@ SMALLEST_REFERENCE = 20
 _FEWEST_GROUPS = 5
 _MOST_FIT, _MOST_CALIBRATION = 5000, 15_000
 _MOST_KEPT_VALUES = 2**26
+_TEXTS_FOR_TOKEN_TABLES = 2000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Split:
 
 
 def corrupt(
+    network: Network,
     reference: OpenReference,
     methods: Sequence[Method],
     split: Split,
@@ -56,7 +60,7 @@ def corrupt(
         originals, size = Reservoir(capacity, split.seed), 0
         for batch in reference.batches:
             size += len(batch)
-            whole = batch.take(slice(1)) if batch.in_pieces else batch
+            whole = batch.first_pieces
             originals.add(whole.take(split.for_fitting(whole.rows)))
             yield batch
         require_one_each("labels", labels, size)
@@ -65,6 +69,7 @@ def corrupt(
         made = [name for name in dict.fromkeys(names) if name != ANOMALIES]
         if made:
             yield from corrupt_batches(originals.sample(), form, made, count, split.seed)
+            yield from rewrite_batches(originals.sample(), form, made, count, split.seed, network)
         if anomalies is not None:
             yield from _own_anomalies(anomalies)
 
@@ -94,18 +99,29 @@ def _require_enough(size: int, split: Split) -> None:
 
 
 def extract_activations(
-    network: Network, reference: OpenReference, sensors: Sensors, split: Split
+    network: Network,
+    reference: OpenReference,
+    sensors: Sensors,
+    split: Split,
+    known: torch.Tensor | None = None,
 ) -> Readings:
-    """Read the sensors on each batch, keeping a bounded sample of each part."""
+    """Read the sensors on each batch, keeping a bounded sample of each part.
+
+    `known` holds their values on the clean rows, if those have been read before.
+    """
     fit, calibration = Reservoir(_MOST_FIT, split.seed), Reservoir(_MOST_CALIBRATION, split.seed)
     anomalies = Reservoir(_MOST_FIT, split.seed)
     corrupted: dict[str, list[torch.Tensor]] = defaultdict(list)
     with network.undisturbed(split.seed):
-        for batch in progress(reference.batches, "Reading batches"):
+        sensors, batches = _with_token_tables(network, reference, sensors, split)
+        for batch in progress(batches, "Reading batches"):
             if batch.corruption not in (None, ANOMALIES):
                 corrupted[batch.corruption] += _usable(sensors, network, reference.form, batch)
                 continue
-            values = read(sensors, network, reference.form, batch)
+            if known is None or batch.corruption:
+                values = read(sensors, network, reference.form, batch)
+            else:
+                values = known[batch.rows]
             require_finite(sensors, values, batch.rows)
             rows = Batch({PLAIN: values, "prints": fingerprints(batch)}, batch.rows)
             if batch.corruption == ANOMALIES:
@@ -126,6 +142,23 @@ def extract_activations(
         None if split.groups is None else split.groups[parts[1].rows],
         worth_recognising(*(part.tensors["prints"] for part in parts)),
     )
+
+
+def _with_token_tables(
+    network: Network, reference: OpenReference, sensors: Sensors, split: Split
+) -> tuple[Sensors, Iterable[Batch]]:
+    """Token p-values need clean tokens first: those of the fitting part's first texts."""
+    if not isinstance(sensors, TokenOutputs) or sensors.log_p is not None:
+        return sensors, reference.batches
+    batches, head = iter(reference.batches), []
+    for batch in batches:
+        head.append(batch)
+        if batch.corruption or sum(map(len, head)) >= _TEXTS_FOR_TOKEN_TABLES:
+            break
+    clean = [batch.first_pieces for batch in head if not batch.corruption]
+    parts = [batch.take(split.for_fitting(batch.rows)) for batch in clean]
+    learnt = sensors.learn(network, reference.form, [part for part in parts if len(part)])
+    return learnt, itertools.chain(head, batches)
 
 
 def _usable(

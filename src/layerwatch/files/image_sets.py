@@ -1,6 +1,5 @@
 """The labelled image sets of the image track."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import torch
 from layerwatch.errors import InputError
 from layerwatch.files.archive import storable
 from layerwatch.files.arrays import read_idx, read_npz
+from layerwatch.files.downloads import data_folder
 from layerwatch.files.images import holds_images, image_paths, read_image, unit_images
 from layerwatch.files.preparation import Preparation
 from layerwatch.progress import progress
@@ -54,13 +54,6 @@ def to_bytes(images: torch.Tensor) -> torch.Tensor:
     return (images * 255).round().clamp(0, 255).to(torch.uint8)
 
 
-def _data_folder(name: str) -> Path | None:
-    root = os.environ.get("LAYERWATCH_DATA")
-    if root and not (Path(root) / name).is_dir():
-        raise InputError(f"LAYERWATCH_DATA is {root}, which has no folder {name}.")
-    return Path(root) / name if root else None
-
-
 def _pool(parts: list[tuple[np.ndarray, np.ndarray | None]]) -> ImageSet:
     images, labels = zip(*parts, strict=True)
     return ImageSet.from_arrays(np.concatenate(images), np.concatenate(labels))
@@ -81,7 +74,7 @@ def _digits(downloads: Path) -> ImageSet:
 
 
 def _mnist(downloads: Path) -> ImageSet:
-    if (folder := _data_folder("mnist")) is None:
+    if (folder := data_folder("mnist")) is None:
         return _download("MNIST", downloads)
     return _pool(
         [
@@ -95,7 +88,7 @@ def _mnist(downloads: Path) -> ImageSet:
 
 
 def _cifar10(downloads: Path) -> ImageSet:
-    if (folder := _data_folder("cifar10")) is None:
+    if (folder := data_folder("cifar10")) is None:
         return _download("CIFAR10", downloads)
     parts = [*sorted(folder.glob("train*.npz")), folder / "test.npz"]
     return _pool([read_npz(part) for part in parts])

@@ -1,5 +1,6 @@
 """Open any of the files that the command takes."""
 
+import logging
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,8 @@ from layerwatch.files.images import ImageFiles, holds_images, image_paths, is_im
 from layerwatch.files.preparation import Preparation
 from layerwatch.files.tables import TABLE_SUFFIXES, Table
 from layerwatch.files.text import read_lines
+
+logger = logging.getLogger(__name__)
 
 _IMAGES_AT_ONCE = 64
 
@@ -75,6 +78,8 @@ def _open_other(path: Path, preparation: Preparation, text: bool) -> Inputs:
             f"{', '.join(TABLE_SUFFIXES)}; for lines of text, give --tokenizer."
         )
     lines = read_lines(path)
+    if blank := max(lines, default=0) - len(lines):
+        logger.warning("%s: skipped %d blank lines.", path, blank)
     return Inputs(list(lines.values()), [f"line {number}" for number in lines], preparation)
 
 

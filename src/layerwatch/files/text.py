@@ -16,7 +16,12 @@ def read_text(path: Path) -> str:
     return text
 
 
+def aligned_lines(path: Path) -> list[str]:
+    """Every line, trimmed, up to the last that is not blank."""
+    return [line.strip() for line in read_text(path).rstrip().split("\n")]
+
+
 def read_lines(path: Path) -> dict[int, str]:
     """The lines that are not blank, trimmed, by their number counted from 1."""
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    lines = enumerate(aligned_lines(path), 1)
     return {number: line for number, line in lines if line}

@@ -1,1 +1,1 @@
-"""The image networks, their training, and users' models by name."""
+"""The image networks and their training, translation models, and users' models by name."""

@@ -6,6 +6,7 @@ import runpy
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from layerwatch.errors import InputError, require, unknown
+from layerwatch.errors import InputError, require, unknown, with_settings
 from layerwatch.files.archive import load_archive
 from layerwatch.files.preparation import Preparation
+from layerwatch.models.fairseq.checkpoint import read_checkpoint
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,17 @@ def load_model(
 ) -> LoadedModel:
     """`name` is `module:attribute` or `file.py:attribute`, or starts with a hub's prefix."""
     source, _, target = name.partition(":")
-    hubs = {"torchvision": _from_torchvision, "timm": _from_timm, "hf": _from_hugging_face}
+    hubs = {
+        "torchvision": _from_torchvision,
+        "timm": _from_timm,
+        "hf": _from_hugging_face,
+        "fairseq": _from_fairseq,
+    }
     if not target:
         raise InputError(
             f"Cannot tell where the model {name!r} comes from. Write module:attribute, "
-            f"file.py:attribute, torchvision:{name}, timm:{name} or hf:{name}."
+            f"file.py:attribute, torchvision:{name}, timm:{name}, hf:{name} "
+            f"or fairseq:{name}."
         )
     with torch.random.fork_rng(devices=[]):
         if source in hubs:
@@ -111,6 +119,11 @@ def _from_hugging_face(name: str, pretrained: bool, arguments: dict[str, Any]) -
     size = sides.get("height") or sides.get("shortest_edge")
     mean, deviation = list(steps.image_mean), list(steps.image_std)
     return LoadedModel(model, Preparation(size, len(mean), mean, deviation))
+
+
+def _from_fairseq(name: str, pretrained: bool, arguments: dict[str, Any]) -> LoadedModel:
+    model, tokenizer = with_settings(partial(read_checkpoint, Path(name)), arguments)
+    return LoadedModel(model, tokenizer=tokenizer)
 
 
 def _input_channels(model: nn.Module) -> int | None:

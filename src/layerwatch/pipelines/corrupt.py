@@ -6,11 +6,11 @@ from typing import Any
 from kedro.pipeline import Node, Pipeline
 
 from layerwatch.activations.feed import OpenReference
-from layerwatch.benchmark.study import Study
-from layerwatch.benchmark.subject import Subject
+from layerwatch.benchmark.study import Studied, Study
 from layerwatch.benchmark.suite import Protocol
 from layerwatch.errors import with_settings
 from layerwatch.files.image_sets import ImageSet
+from layerwatch.files.text_sets import TextSet
 
 
 def plan_study(
@@ -20,10 +20,10 @@ def plan_study(
 
 
 def corrupt_reference(
-    network: Subject, images: ImageSet, study: Study, protocol: Protocol
+    network: Studied, held_out: ImageSet | TextSet, study: Study, protocol: Protocol
 ) -> dict[str, OpenReference]:
-    reference, _ = protocol.split(len(images), 0)
-    streams = study.corrupt(network, images.images[reference])
+    reference = held_out[protocol.split(len(held_out), 0)[0]]
+    streams = study.corrupt(network, getattr(reference, "images", reference))
     return {key: replace(stream, batches=list(stream.batches)) for key, stream in streams.items()}
 
 

@@ -40,9 +40,9 @@ def power_curves(by_size: pd.DataFrame, methods: list[str]) -> bytes:
 def power_by_shift(table: pd.DataFrame, methods: list[str]) -> bytes:
     """The same curves, in one panel for each value of `shift`."""
     shifts = table["shift"].unique()
-    rows = math.ceil(len(shifts) / 5)
-    figure = Figure((10, 0.8 + 2 * rows), layout="constrained")
-    panels = figure.subplots(rows, 5, sharex=True, sharey=True, squeeze=False).ravel()
+    rows, columns = math.ceil(len(shifts) / 5), min(5, len(shifts))
+    figure = Figure((10, max(3.4, 0.8 + 2 * rows)), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, shift in zip(panels, shifts, strict=False):
         _draw_curves(axes, table[table["shift"] == shift], methods, bands=False)
         axes.set_title(shift, fontsize=10)
@@ -69,4 +69,20 @@ def importance_heat_map(table: pd.DataFrame) -> bytes:
         for column, share in enumerate(values):
             colour = "white" if share > 0.6 * darkest else "black"
             axes.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour)
+    return _png(figure)
+
+
+def quality_curves(table: pd.DataFrame) -> bytes:
+    """BLEU and chrF from `set, probability, bleu, chrf`. A set with one row is a level."""
+    figure = Figure((9, 3.4), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, 2), ("BLEU", "chrF"), strict=True):
+        for index, (name, rows) in enumerate(table.groupby("set", sort=False)):
+            scores, colour = rows[metric.lower()], f"C{index}"
+            if len(rows) > 1:
+                axes.plot(rows["probability"], scores, "o-", color=colour, label="clean, shuffled")
+            else:
+                axes.axhline(scores.iloc[0], linestyle="--", color=colour, label=name)
+        axes.set(xlabel="Probability that a token is shuffled", ylabel=metric)
+        axes.grid(alpha=0.25)
+    axes.legend(frameon=False)
     return _png(figure)

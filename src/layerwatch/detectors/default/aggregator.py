@@ -9,7 +9,11 @@ import torch
 from layerwatch.activations.channel_summaries import CLASSES, INPUT, ChannelSummaries
 from layerwatch.detectors.default.explanation import resemblance, source_evidence, suspicion
 from layerwatch.detectors.default.scorer import Scorer
-from layerwatch.detectors.default.window_statistics import mean_statistics, score_statistics
+from layerwatch.detectors.default.window_statistics import (
+    mean_statistics,
+    score_statistics,
+    weigh_by_suspicion,
+)
 from layerwatch.detectors.method import Explanation
 from layerwatch.files.archive import storable
 from layerwatch.statistics.permutation import combined_p_value, tail_shares
@@ -34,23 +38,20 @@ class PermutationTest:
         odds, scores = self.scorer.odds_width, self._score_width
         widths = self.scorer.coordinate_widths
         first, last = widths.get(INPUT, 0), sum(widths.values()) - widths.get(CLASSES, 0)
-        statistics = score_statistics(
-            torch.cat([self.calibration[:, :scores], window[:, :scores]]),
-            {"odds": slice(0, odds), "distance": slice(odds, scores)},
-            len(window),
-            draws,
-            seed,
-        ) | mean_statistics(
-            torch.cat([self.calibration[:, scores:], window[:, scores:]]),
-            {
-                "input_mean": slice(0, first),
-                "layer_mean": slice(first, last),
-                "class_balance": slice(last, sum(widths.values())),
-            },
-            len(window),
-            draws,
-            seed,
-        )
+        ranked = torch.cat([self.calibration[:, :scores], window[:, :scores]])
+        coordinates = torch.cat([self.calibration[:, scores:], window[:, scores:]])
+        permutations = len(window), draws, seed
+        runs = {"odds": slice(0, odds), "distance": slice(odds, scores)}
+        statistics = score_statistics(ranked, runs, *permutations)
+        runs = {
+            "input_mean": slice(0, first),
+            "layer_mean": slice(first, last),
+            "class_balance": slice(last, sum(widths.values())),
+        }
+        statistics |= mean_statistics(coordinates, runs, *permutations)
+        if odds and "suspect_mean" in self.weights:
+            weighed = weigh_by_suspicion(coordinates[:, :last], ranked[:, :1])
+            statistics |= mean_statistics(weighed, {"suspect_mean": slice(0, last)}, *permutations)
         used = [name for name in self.weights if name in statistics]
         shares = tail_shares(torch.stack([statistics[name] for name in used], 1))
         return combined_p_value(shares, torch.tensor([self.weights[name] for name in used]))

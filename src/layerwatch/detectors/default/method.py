@@ -16,7 +16,7 @@ from layerwatch.detectors.default.aggregator import PermutationTest
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.whitening import Whitening
-from layerwatch.detectors.default.window_statistics import WEIGHTS
+from layerwatch.detectors.default.window_statistics import TEXT_WEIGHTS, WEIGHTS
 from layerwatch.detectors.method import ANOMALIES, Readings
 from layerwatch.errors import InputError, unknown
 from layerwatch.files.archive import storable
@@ -38,8 +38,8 @@ class Default:
 
     def __post_init__(self) -> None:
         for statistic in self.without_statistics:
-            if statistic not in WEIGHTS:
-                raise unknown("statistic", statistic, WEIGHTS)
+            if statistic not in TEXT_WEIGHTS:
+                raise unknown("statistic", statistic, TEXT_WEIGHTS)
         if WEIGHTS.keys() <= set(self.without_statistics):
             raise InputError("without_statistics leaves no statistic to test with.")
 
@@ -49,7 +49,8 @@ class Default:
         return [*names, ANOMALIES] if has_anomalies else names
 
     def examples_per_corruption(self, form: InputForm, reference_size: int) -> int:
-        return min(2000, math.ceil(4 * reference_size / len(corruption_names(form))))
+        most = 500 if form.kind == "tokens" else 2000
+        return min(most, math.ceil(4 * reference_size / len(corruption_names(form))))
 
     def plan_sensors(
         self,
@@ -83,11 +84,12 @@ class Default:
             examples = [scorer.features(part[:, first:]) for part in parts]
             scorer = Scorer(whitenings, Recognizer.fit(list(readings.corrupted), examples, seed))
         chunks = readings.calibration[:, first:].split(_ROWS_AT_ONCE)
+        weights = TEXT_WEIGHTS if readings.form.kind == "tokens" else WEIGHTS
         return PermutationTest(
             sensors,
             kept,
             torch.cat([scorer.evidence(chunk) for chunk in chunks]),
             readings.calibration_groups,
             scorer,
-            {name: share for name, share in WEIGHTS.items() if name not in self.without_statistics},
+            {name: share for name, share in weights.items() if name not in self.without_statistics},
         )

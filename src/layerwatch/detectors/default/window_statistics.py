@@ -19,6 +19,19 @@ WEIGHTS = {
     "class_balance": 1.25,
 }
 
+# In text, distances mostly measure length, and clean sentences differ so much that a few shifted
+# ones drown in a plain mean.
+TEXT_WEIGHTS = {
+    "odds_move": 0.75,
+    "odds_tail": 3.0,
+    "distance_move": 0.25,
+    "distance_tail": 0.75,
+    "input_mean": 0.25,
+    "layer_mean": 0.25,
+    "suspect_mean": 2.0,
+    "class_balance": 1.25,
+}
+
 # Alternatives for a score's rank: a share of examples is drawn to the top, by this exponent.
 _CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
 # Alternatives for a move of all examples: the variance that it adds to a z-score.
@@ -80,6 +93,12 @@ def mean_statistics(
     moves = permuted_sums(pooled, size, draws, seed) - size * mean
     squares = moves.square_() / (variance * _sum_variance(total, size))
     return {name: squares[:, run].sum(1) for name, run in runs.items() if run.stop > run.start}
+
+
+def weigh_by_suspicion(coordinates: torch.Tensor, odds: torch.Tensor) -> torch.Tensor:
+    """Each example's direction, weighed by the rank of its odds of being corrupted."""
+    rank = doubled_ranks(odds) / (2 * len(odds))
+    return coordinates * rank.square() / (coordinates.square().mean(1, keepdim=True) + 0.01).sqrt()
 
 
 def _sum_variance(total: int, size: int) -> float:

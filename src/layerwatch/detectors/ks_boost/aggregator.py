@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from layerwatch.activations.sampled_outputs import SampledOutputs
+from layerwatch.activations.token_outputs import TokenOutputs
 from layerwatch.detectors.ks_boost.trees import Trees
 from layerwatch.detectors.ks_evidence import KsEvidence, surprise
 from layerwatch.files.archive import storable
@@ -21,7 +22,7 @@ _CELLS_AT_ONCE = 2**22
 class BoostedKs(KsEvidence):
     """Trees over the kept sensors' p-values. `importance` is each layer's share before pruning."""
 
-    sensors: SampledOutputs
+    sensors: SampledOutputs | TokenOutputs
     trees: Trees
     importance: dict[str, float]
 

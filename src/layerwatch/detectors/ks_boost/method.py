@@ -10,11 +10,18 @@ import numpy as np
 import torch
 
 from layerwatch.activations.form import InputForm
-from layerwatch.activations.layers import leaf_taps, named_taps
+from layerwatch.activations.layers import (
+    block_taps,
+    last_calls,
+    leaf_taps,
+    named_taps,
+    transformer_taps,
+)
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampled_outputs import SampledOutputs
 from layerwatch.activations.sensors import source_names
 from layerwatch.activations.survey import Survey
+from layerwatch.activations.token_outputs import TokenOutputs
 from layerwatch.corruptions.bank import corruption_names
 from layerwatch.detectors.ks_boost.aggregator import BoostedKs
 from layerwatch.detectors.ks_boost.trees import Trees
@@ -53,7 +60,7 @@ class KsBoost:
         return [ANOMALIES] if has_anomalies else corruption_names(form)[:1]
 
     def examples_per_corruption(self, form: InputForm, reference_size: int) -> int:
-        return min(2000, math.ceil(0.4 * reference_size))
+        return min(1000 if form.kind == "tokens" else 2000, math.ceil(0.4 * reference_size))
 
     def plan_sensors(
         self,
@@ -62,9 +69,14 @@ class KsBoost:
         found: Survey,
         layers: Sequence[str] | None,
         seed: int,
-    ) -> SampledOutputs:
-        taps = leaf_taps(network, found) if layers is None else named_taps(network, found, layers)
-        return SampledOutputs.plan(taps, self.sensors, seed)
+    ) -> SampledOutputs | TokenOutputs:
+        named = None if layers is None else named_taps(network, found, layers)
+        if form.kind != "tokens":
+            return SampledOutputs.plan(named or leaf_taps(network, found), self.sensors, seed)
+        taps = last_calls(
+            named or transformer_taps(network, found) or block_taps(network, found), found
+        )
+        return TokenOutputs(SampledOutputs.plan(taps, self.sensors, seed, by_channel=True))
 
     def filter_sensors(self, readings: Readings, seed: int) -> torch.Tensor:
         """Keep the sensors whose p-values on clean windows pass for uniform."""
@@ -80,7 +92,7 @@ class KsBoost:
         return uniform.nonzero()[:, 0] if uniform.any() else torch.arange(len(uniform))
 
     def fit_aggregator(self, readings: Readings, kept: torch.Tensor, seed: int) -> BoostedKs:
-        assert isinstance(readings.sensors, SampledOutputs)
+        assert isinstance(readings.sensors, SampledOutputs | TokenOutputs)
         if not readings.corrupted:
             raise InputError("No corruption changes these examples; pass ks_boost anomalies=.")
         anchor, spare = _halves(readings.fit, seed)

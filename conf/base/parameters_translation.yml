@@ -1,0 +1,52 @@
+translation:
+  data:
+    lines_a_shift: 10000
+    # The set `length_matched` is drawn from these.
+    match_lengths: [rocs_mt, wmt22_social]
+    seed: 0
+
+  # hf:NAME, hf:FOLDER or fairseq:CHECKPOINT
+  model:
+    name: hf:google-t5/t5-small
+    prompt: "translate English to German: "
+    weights: null
+    arguments: {}
+
+  detector:
+    alpha: 0.05
+    seed: 0
+    layers: null
+
+  methods:
+    default: {method: default}
+    default_blind: {method: default, leave_out: [letter_case, typos, punctuation, fragment, symbols]}
+    ks_boost: {method: ks_boost, sensors: null}
+
+  saved_method: default
+  baseline: beam
+
+  # Only these lines are translated; `none` is the clean set.
+  beam:
+    reference_size: 500
+    lines: {none: 1500, rocs_mt: 520, wmt22_social: 520}
+
+  # BLEU and chrF against the probability of shuffling, with a beam of this width.
+  quality:
+    probabilities: [0, 0.05, 0.15, 0.3, 0.5]
+    lines: 200
+    width: 1
+
+  # False alarms in document order: the lines in a group, and the windows of each kind.
+  documents:
+    block: 20
+    windows: 200
+
+  protocol:
+    reference_size: 8000
+    splits: 5
+    windows: 30
+    clean_windows: 2000
+    sizes: [10, 20, 50, 100, 200, 500, 1000, 10000]
+    deltas: [0.1, 0.5, 1.0]
+    permutations: 199
+    seed: 1

@@ -1,0 +1,2 @@
+translation:
+  model: {name: "hf:facebook/wmt19-en-ru", prompt: ""}

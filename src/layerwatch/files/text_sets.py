@@ -1,0 +1,150 @@
+"""The sentences of the translation track, with their translations where there are any."""
+
+import html
+import logging
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from layerwatch.errors import InputError, require
+from layerwatch.files.archive import storable
+from layerwatch.files.downloads import data_folder, download
+from layerwatch.files.text import aligned_lines
+
+logger = logging.getLogger(__name__)
+
+_NEWS = ("wmt14/full", "wmt15", "wmt16", "wmt17", "wmt18", "wmt19", "wmt20")
+_ROCS_MT = "https://raw.githubusercontent.com/rbawden/RoCS-MT/HEAD/v1"
+_GOEMOTIONS = "https://raw.githubusercontent.com/google-research/google-research/HEAD/goemotions"
+_SHIFTS = "https://storage.yandexcloud.net/yandex-research/shifts/translation"
+
+
+@storable
+@dataclass(frozen=True)
+class TextSet:
+    """`targets` holds an empty string for a sentence without a translation."""
+
+    sources: list[str]
+    targets: list[str]
+
+    @classmethod
+    def of(cls, name: object, sources: list[str], targets: list[str] | None = None) -> "TextSet":
+        """Pair the lines up, and skip those with a blank source."""
+        if targets is not None and len(targets) != len(sources):
+            raise InputError(
+                f"{name} has {len(sources)} lines, but its translation has {len(targets)}."
+            )
+        kept = [row for row, line in enumerate(sources) if line]
+        if len(kept) < len(sources):
+            logger.warning("%s: skipped %d blank lines.", name, len(sources) - len(kept))
+        return cls(sources, targets or [""] * len(sources))[torch.tensor(kept)]
+
+    @classmethod
+    def join(cls, parts: Iterable["TextSet"]) -> "TextSet":
+        pairs = [pair for part in parts for pair in zip(part.sources, part.targets, strict=True)]
+        return cls([source for source, _ in pairs], [target for _, target in pairs])
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, rows: torch.Tensor | slice) -> "TextSet":
+        chosen = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
+        return TextSet([self.sources[at] for at in chosen], [self.targets[at] for at in chosen])
+
+    def translated(self) -> "TextSet":
+        return self[torch.tensor([row for row, line in enumerate(self.targets) if line])]
+
+    def word_counts(self) -> torch.Tensor:
+        return torch.tensor([len(line.split()) for line in self.sources])
+
+
+def read_parallel(path: Path, language: str) -> TextSet:
+    """One sentence a line; the file beside it that ends in `.language` translates it."""
+    other = path.with_suffix(f".{language}")
+    targets = aligned_lines(other) if other.is_file() and other != path else None
+    return TextSet.of(path, aligned_lines(path), targets)
+
+
+def _from_sacrebleu(name: str, language: str, domain: str | None = None) -> TextSet:
+    dataset: Any = require("sacrebleu.dataset", "translation").DATASETS[name]
+    pair = f"en-{language}" if f"en-{language}" in dataset.langpairs else "en-ru"
+    try:
+        files = dict(zip(dataset.fieldnames(pair), dataset.get_files(pair), strict=True))
+    except (OSError, SystemExit) as error:
+        raise InputError(
+            f"sacrebleu could not download {name}: {error}. Set LAYERWATCH_DATA to work offline."
+        ) from error
+    reference = dataset.get_reference_files(pair)[0] if pair == f"en-{language}" else None
+    sources = aligned_lines(Path(files["src"]))
+    targets = aligned_lines(Path(reference)) if reference else [""] * len(sources)
+    lines = TextSet(sources, targets)
+    if domain is not None:
+        domains = aligned_lines(Path(files["domain"]))
+        lines = lines[torch.tensor([row for row, one in enumerate(domains) if one == domain])]
+    return TextSet.of(name, lines.sources, lines.targets)
+
+
+def _news(language: str, downloads: Path) -> TextSet:
+    return TextSet.join(_from_sacrebleu(name, language) for name in _NEWS)
+
+
+def _wmt22_social(language: str, downloads: Path) -> TextSet:
+    return _from_sacrebleu("wmt22", language, domain="social")
+
+
+def _rocs_mt(language: str, downloads: Path) -> TextSet:
+    sources = aligned_lines(download(f"{_ROCS_MT}/src/RoCS-MT.src.raw-manseg.en", downloads))
+    if language not in ("cs", "de", "fr", "ru", "uk"):
+        return TextSet.of("RoCS-MT", sources)
+    targets = aligned_lines(download(f"{_ROCS_MT}/ref/RoCS-MT.ref.{language}", downloads))
+    return TextSet.of("RoCS-MT", sources, targets)
+
+
+def _goemotions(language: str, downloads: Path) -> TextSet:
+    rows = aligned_lines(download(f"{_GOEMOTIONS}/data/train.tsv", downloads / "goemotions"))
+    return TextSet.of("GoEmotions", [row.partition("\t")[0] for row in rows[:15_000]])
+
+
+def _shifts(archive: str, members: Sequence[str], language: str, downloads: Path) -> TextSet:
+    sides = []
+    with tarfile.open(download(f"{_SHIFTS}/{archive}.tar", downloads)) as tar:
+        for member in members:
+            file = tar.extractfile(f"{archive}/{member}")
+            text = file.read().decode() if file else ""
+            segments = map(html.unescape, re.findall(r"<seg[^>]*>(.*?)</seg>", text))
+            lines = segments if member.endswith(".sgm") else text.rstrip("\n").split("\n")
+            sides.append([line.strip() for line in lines])
+    return TextSet.of(members[0], sides[0], sides[1] if language == "ru" else None)
+
+
+_SHIFTS_NEWS = "newstest2019-enru-src.en.sgm", "newstest2019-enru-ref.ru.sgm"
+
+# A set's files in LAYERWATCH_DATA, and how to get it from its publisher.
+TEXT_SETS: dict[str, tuple[str | None, Callable[[str, Path], TextSet]]] = {
+    "news": ("news/*.en", _news),
+    "rocs_mt": ("reddit/rocs_mt_raw.en", _rocs_mt),
+    "wmt22_social": ("reddit/wmt22_social.en", _wmt22_social),
+    "goemotions": ("reddit/goemotions.en", _goemotions),
+    "shifts_news": (None, partial(_shifts, "dev-data", _SHIFTS_NEWS)),
+    "shifts_reddit": (None, partial(_shifts, "dev-data", ("reddit_dev.en", "reddit_dev.ru"))),
+}
+
+
+def load_text_set(source: str, language: str, downloads: Path) -> TextSet:
+    """A public set by name, or a text file. `language` is that of the translations."""
+    if source not in TEXT_SETS:
+        if not Path(source).is_file():
+            raise InputError(f"The source {source!r} is not a file or one of {list(TEXT_SETS)}.")
+        return read_parallel(Path(source), language)
+    pattern, fetch = TEXT_SETS[source]
+    if pattern is None or (folder := data_folder(Path(pattern).parent.name)) is None:
+        return fetch(language, downloads)
+    if not (paths := sorted(folder.glob(Path(pattern).name))):
+        raise InputError(f"LAYERWATCH_DATA has no {pattern}.")
+    return TextSet.join(read_parallel(path, language) for path in paths)

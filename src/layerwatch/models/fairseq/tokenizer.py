@@ -1,0 +1,73 @@
+"""Moses tokens, byte-pair encoding and fairseq's dictionaries."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from layerwatch.errors import InputError, require
+from layerwatch.files.text import read_text
+from layerwatch.models.fairseq.transformer import END, PAD, UNKNOWN
+
+_SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
+_OVERWRITE = " #fairseq:overwrite"
+
+
+def read_dictionary(path: Path) -> list[str]:
+    """The symbols in order of id. Each line is a symbol and its count."""
+    symbols = list(_SPECIAL)
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        symbol, _, count = line.rstrip().removesuffix(_OVERWRITE).rpartition(" ")
+        if line.strip() and not (symbol and count.isdecimal()):
+            raise InputError(f"{path}, line {number}: expected a symbol and its count.")
+        symbols += [symbol] if symbol else []
+    return symbols
+
+
+def _read_codes(path: Path) -> Any:
+    lines = [line for line in read_text(path).split("\n") if line.strip()]
+    versioned = bool(lines) and lines[0].startswith("#version")
+    merges = [line.strip(" ").split(" ") for line in lines[versioned:]]
+    widths = set(map(len, merges))
+    if widths not in ({2}, {3}):
+        raise InputError(f"{path} holds neither subword-nmt's nor fastBPE's codes.")
+    # fastBPE adds a count to each merge, and ends words as subword-nmt's version 0.2 does.
+    header = ["#version: 0.2"] if widths == {3} else lines[:versioned]
+    codes = "\n".join([*header, *(" ".join(merge[:2]) for merge in merges)])
+    return require("subword_nmt.apply_bpe", "translation").BPE(io.StringIO(codes))
+
+
+class FairseqTokenizer:
+    """Answers the calls that Layerwatch makes of a Hugging Face tokenizer."""
+
+    pad_token_id, eos_token_id = PAD, END
+
+    def __init__(self, folder: Path, source: str, target: str, codes: Path, longest: int) -> None:
+        moses = require("sacremoses", "translation")
+        self.model_max_length = longest
+        self.source_symbols = read_dictionary(folder / f"dict.{source}.txt")
+        self.target_symbols = read_dictionary(folder / f"dict.{target}.txt")
+        self._bpe = _read_codes(codes)
+        self._joiner = moses.MosesDetokenizer(target)
+        self._source, self._target = (
+            (moses.MosesTokenizer(language), {symbol: at for at, symbol in enumerate(symbols)})
+            for language, symbols in ((source, self.source_symbols), (target, self.target_symbols))
+        )
+
+    def __call__(
+        self, text: Sequence[str] = (), text_target: Sequence[str] = (), **unused: Any
+    ) -> dict[str, list[list[int]]]:
+        moses, ids_of = self._source if text else self._target
+        sentences = []
+        for line in text or text_target:
+            pieces = self._bpe.segment_tokens(moses.tokenize(line, aggressive_dash_splits=True))
+            sentences.append([*(ids_of.get(piece, UNKNOWN) for piece in pieces), END])
+        special = [[0] * (len(ids) - 1) + [1] for ids in sentences]
+        return {"input_ids": sentences, "special_tokens_mask": special}
+
+    def batch_decode(self, sentences: Sequence[Sequence[int]], **unused: Any) -> list[str]:
+        """Translations as plain text."""
+        pieces = (
+            "".join(f"{self.target_symbols[i]} " for i in ids if i > END) for ids in sentences
+        )
+        return [self._joiner.detokenize(line.replace("@@ ", "").split()) for line in pieces]

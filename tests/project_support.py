@@ -1,0 +1,86 @@
+"""The real `kedro run` in a copy of the project, and pages in a real browser."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def make_project(project, parameters, catalog=None):
+    """The environment `mine` holds `parameters` and `catalog`."""
+    shutil.copy(ROOT / "pyproject.toml", project)
+    shutil.copytree(ROOT / "src", project / "src")
+    shutil.copytree(ROOT / "conf/base", project / "conf/base")
+    for env in ("mine", "local"):
+        (project / "conf" / env).mkdir()
+    (project / "conf/mine/parameters.yml").write_text(yaml.safe_dump(parameters))
+    (project / "conf/mine/catalog.yml").write_text(yaml.safe_dump(catalog or {}))
+    return project
+
+
+def kedro_run(project, pipeline):
+    command = [BIN / "kedro", "run", f"--pipeline={pipeline}", "--env=mine"]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return project / "data/08_reporting" / pipeline / "mine"
+
+
+def browse(url, folder, *options):
+    """The page's DOM once its scripts have run. No host but this machine resolves."""
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --no-proxy-server --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    profile = f"--user-data-dir={folder / 'profile'}"
+    command = ["chromium", *flags.split(), offline, profile, *options, url]
+    return subprocess.check_output(command, text=True, timeout=180)
+
+
+def pictures_shown(report, folder):
+    """The number of pictures, once none is broken, nothing is fetched and nothing overflows."""
+    probe = """<script>onload = () => document.title = [
+        [...document.images].filter(image => !image.naturalWidth).length,
+        performance.getEntriesByType("resource").length,
+        document.documentElement.scrollWidth > innerWidth,
+        document.images.length,
+    ].join(" ")</script>"""
+    page = folder / "page.html"
+    page.write_text(report.read_text() + probe)
+    title = browse(page.as_uri(), folder).partition("<title>")[2].partition("</title>")[0]
+    assert title.startswith("0 0 false "), title
+    return int(title.split()[-1])
+
+
+def small_translation_project(project, checkpoint):
+    from support import CHAT, NEWS
+    from translation_support import write_parallel
+
+    parameters = {
+        "data": {"match_lengths": ["chat"]},
+        "model": {"name": f"fairseq:{checkpoint}", "prompt": ""},
+        "beam": {"reference_size": 30, "lines": {"none": 60, "chat": 30}},
+        "quality": {"probabilities": [0, 0.5], "lines": 20},
+        "documents": {"block": 4, "windows": 10},
+        "protocol": {
+            "reference_size": 400,
+            "splits": 2,
+            "windows": 4,
+            "clean_windows": 60,
+            "sizes": [10, 20, 100],
+        },
+    }
+    source = {
+        "type": "layerwatch.datasets.texts.TextSetsDataset",
+        "language": "ru",
+        "reference": write_parallel(project / "news.en", NEWS, 600, 1),
+        "shifts": {"chat": write_parallel(project / "chat.en", CHAT, 60, 2)},
+    }
+    chat = (project / "chat.en").read_text().splitlines()
+    (project / "chat.en").write_text("".join(f"=<script> {line}\n" for line in chat))
+    return make_project(project, {"translation": parameters}, {"translation.source": source})

@@ -84,3 +84,16 @@ def small_translation_project(project, checkpoint):
     chat = (project / "chat.en").read_text().splitlines()
     (project / "chat.en").write_text("".join(f"=<script> {line}\n" for line in chat))
     return make_project(project, {"translation": parameters}, {"translation.source": source})
+
+
+def conda_environment(name, packages, pip=()):
+    """The programs of an environment that is built once, from conda-forge."""
+    folder = ROOT / f".venv-{name}"
+    if not (folder / "built").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        create = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages]
+        subprocess.run(create, check=True)
+        if pip:
+            subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *pip], check=True)
+        (folder / "built").touch()
+    return folder / "bin"

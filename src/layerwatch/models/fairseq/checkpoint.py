@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from layerwatch.errors import InputError
-from layerwatch.models.fairseq.tokenizer import FairseqTokenizer
+from layerwatch.models.fairseq.tokenizer import FairseqTokenizer, read_dictionary
 from layerwatch.models.fairseq.transformer import ACTIVATIONS, Stack, Transformer
 
 Weights = dict[str, torch.Tensor]
@@ -41,7 +41,8 @@ def read_checkpoint(
     """The dictionaries lie beside the checkpoint, as do the BPE codes unless they are named."""
     settings, weights = _open(path)
     model = _build(path, settings, _current_layout(weights))
-    source, target = source or settings.get("source_lang"), target or settings.get("target_lang")
+    source = source or settings.get("source_lang") or _language_of(model.encoder.stack, path.parent)
+    target = target or settings.get("target_lang") or _language_of(model.decoder.stack, path.parent)
     if not source or not target:
         raise InputError(f"{path} does not name its languages: give `source` and `target`.")
     merges = Path(codes) if codes else _find_codes(path.parent)
@@ -57,6 +58,14 @@ def read_checkpoint(
                 f"but {path} was trained with {stack.vocabulary}."
             )
     return model, tokenizer
+
+
+def _language_of(stack: Stack, folder: Path) -> str | None:
+    """fairseq does not record languages that it inferred; a dictionary's size may tell."""
+    paths = [
+        one for one in folder.glob("dict.*.txt") if len(read_dictionary(one)) == stack.vocabulary
+    ]
+    return paths[0].stem.removeprefix("dict.") if len(paths) == 1 else None
 
 
 def _find_codes(folder: Path) -> Path:

@@ -9,9 +9,8 @@ from pathlib import Path
 import pandas as pd
 import torch
 from common import publish, trained
+from other_networks import IMAGENET, trained_resnet20, usps
 from torch import nn
-from torch.nn import functional
-from torchvision.models.resnet import BasicBlock
 
 from layerwatch.benchmark import tables
 from layerwatch.benchmark.grid import run_grid
@@ -19,51 +18,11 @@ from layerwatch.benchmark.study import Study
 from layerwatch.benchmark.subject import Subject
 from layerwatch.benchmark.suite import CLEAN, Protocol, Shift, Suite
 from layerwatch.benchmark.unseen_shifts import unseen_suite
-from layerwatch.files.arrays import read_npz
-from layerwatch.files.image_sets import ImageSet, to_bytes
-from layerwatch.files.images import unit_images
-from layerwatch.files.preparation import Preparation
 from layerwatch.models.loading import load_model
-from layerwatch.models.training import predict
-
-IMAGENET = Preparation(mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
-
-
-class PaddedShortcut(nn.Module):
-    def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        extra = maps.shape[1] // 2
-        return functional.pad(maps[:, :, ::2, ::2], (0, 0, 0, 0, extra, extra))
-
-
-def resnet20() -> nn.Module:
-    """The CIFAR-10 network of He et al. (2016), named as in Idelbayev's weights."""
-    model = nn.Sequential()
-    model.conv1 = nn.Conv2d(3, 16, 3, padding=1, bias=False)
-    model.bn1, model.relu = nn.BatchNorm2d(16), nn.ReLU()
-    for stage, width in enumerate((16, 32, 64), 1):
-        first = (
-            BasicBlock(16, 16) if stage == 1 else BasicBlock(width // 2, width, 2, PaddedShortcut())
-        )
-        model.add_module(
-            f"layer{stage}",
-            nn.Sequential(first, BasicBlock(width, width), BasicBlock(width, width)),
-        )
-    model.pool, model.flatten, model.linear = (
-        nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(),
-        nn.Linear(64, 10),
-    )
-    return model.to(memory_format=torch.channels_last)
 
 
 def cases(folder: Path):
-    cifar = ImageSet.from_arrays(*read_npz(folder / "cifar10/test.npz"))
-    model = load_model(f"{__file__}:resnet20", folder / "weights/cifar10_resnet20.npz").model
-    subject = Subject(model, IMAGENET)
-    print(
-        "ResNet-20 accuracy",
-        (predict(subject, cifar.images[:2000]) == cifar.labels[:2000]).float().mean(),
-    )
+    subject, cifar = trained_resnet20(folder)
     yield "ResNet-20", subject, unseen_suite(cifar[:4000], seed=0), 2000
 
     # The network enlarges the images itself, so the detector sees them as they were taken.
@@ -72,10 +31,9 @@ def cases(folder: Path):
     yield "ImageNet ResNet-18", subject, unseen_suite(cifar[4000:6000], seed=0), 1000
 
     subject, mnist = trained("mnist")
-    # MNIST's digits fill 20 of its 28 pixels.
-    usps = unit_images(read_npz(folder / "usps/test.npz")[0], Preparation(size=20))
-    mnist = mnist[: len(usps)]
-    versions = {CLEAN: mnist.images, "usps": to_bytes(functional.pad(usps, (4, 4, 4, 4)))}
+    digits = usps(folder)
+    mnist = mnist[: len(digits)]
+    versions = {CLEAN: mnist.images, "usps": digits.images}
     yield "USPS", subject, Suite(versions, mnist.labels, [Shift("usps", "usps", "unseen")]), 1000
 
 

@@ -16,7 +16,9 @@ LIBRARY = [
     "models",
     "reports",
     "detectors",
+    "robustness",
     "benchmark",
+    "lifecycle",
 ]
 ORDER = [
     *LIBRARY,
@@ -24,6 +26,8 @@ ORDER = [
     "pipelines",
     "pipeline_registry",
     "settings",
+    "project",
+    "flows",
     "commands",
     "cli",
     "__init__",
@@ -41,6 +45,7 @@ def test_imports_point_one_way():
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).with_suffix("").parts[0]
         for package, *inside in imports(path):
+            assert package != "prefect" or own == "flows", path
             assert package != "kedro" or own not in LIBRARY, path
             assert package != "layerwatch" or ORDER.index(inside[0]) <= ORDER.index(own), path
 

@@ -1,12 +1,14 @@
 image.source:
   type: layerwatch.datasets.images.ImageSetDataset
   source: digits
+  metadata: {kedro-viz: {layer: raw}}
 
 translation.source:
   type: layerwatch.datasets.texts.TextSetsDataset
   language: de
   reference: news
   shifts: {rocs_mt: rocs_mt, wmt22_social: wmt22_social, goemotions: goemotions}
+  metadata: {kedro-viz: {layer: raw}}
 
 _in_memory: &in_memory
   type: MemoryDataset
@@ -19,30 +21,46 @@ _in_memory: &in_memory
 # Every other data set of a track is a stage's stored result.
 "{track}.{name}":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/02_intermediate/{track}_shift/${run_env:}/{name}.lw
+  filepath: ${store:}/02_intermediate/{track}_shift/${run_env:}/{name}.lw
+
+"{track}.held_out":
+  type: layerwatch.datasets.files.ArchiveDataset
+  filepath: ${store:}/02_intermediate/{track}_shift/${run_env:}/held_out.lw
+  metadata: {kedro-viz: {layer: primary}}
+
+"{track}.readings":
+  type: layerwatch.datasets.files.ArchiveDataset
+  filepath: ${store:}/02_intermediate/{track}_shift/${run_env:}/readings.lw
+  metadata: {kedro-viz: {layer: features}}
 
 "{track}.weights":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/06_models/{track}_shift/${run_env:}/weights.lw
+  filepath: ${store:}/06_models/{track}_shift/${run_env:}/weights.lw
+  metadata: {kedro-viz: {layer: models}}
 
 "{track}.detector":
   type: layerwatch.datasets.files.ArchiveDataset
-  filepath: data/06_models/{track}_shift/${run_env:}/detector.lw
+  filepath: ${store:}/06_models/{track}_shift/${run_env:}/detector.lw
+  metadata: {kedro-viz: {layer: detectors}}
 
 "{track}.runs":
   type: layerwatch.datasets.files.TableDataset
-  filepath: data/07_model_output/{track}_shift/${run_env:}/runs.csv
+  filepath: ${store:}/07_model_output/{track}_shift/${run_env:}/runs.csv
+  metadata: {kedro-viz: {layer: model_output}}
 
-_reporting: data/08_reporting/{track}_shift/${run_env:}
+_reporting: ${store:}/08_reporting/{track}_shift/${run_env:}
 
 _table: &table
   type: layerwatch.datasets.files.TableDataset
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{track}.power": {<<: *table, filepath: "${_reporting}/power.csv"}
 "{track}.summary": {<<: *table, filepath: "${_reporting}/summary.csv"}
 "{track}.differences": {<<: *table, filepath: "${_reporting}/differences.csv"}
 "{track}.importance": {<<: *table, filepath: "${_reporting}/importance.csv"}
 "{track}.harm": {<<: *table, filepath: "${_reporting}/harm.csv"}
+"{track}.accuracy": {<<: *table, filepath: "${_reporting}/accuracy.csv"}
+"{track}.delays": {<<: *table, filepath: "${_reporting}/delays.csv"}
 "{track}.quality": {<<: *table, filepath: "${_reporting}/quality.csv"}
 "{track}.documents": {<<: *table, filepath: "${_reporting}/documents.csv"}
 "{track}.suspects": {<<: *table, filepath: "${_reporting}/suspects.csv"}
@@ -50,7 +68,9 @@ _table: &table
 "{track}.figures":
   type: layerwatch.datasets.files.FiguresDataset
   filepath: ${_reporting}/figures
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{track}.report":
   type: layerwatch.datasets.files.PageDataset
   filepath: ${_reporting}/report.html
+  metadata: {kedro-viz: {layer: reporting}}

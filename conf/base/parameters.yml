@@ -58,6 +58,8 @@ image:
 
   # A shift is harmful if it costs more accuracy than this.
   harm_tolerance: 0.02
+  # For the report's table of a monitor's delays.
+  false_alarm_every: 100000
 
   # Smaller than the full protocol, so that the run takes under three minutes.
   protocol:

@@ -13,6 +13,7 @@ from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError
 from layerwatch.files.archive import save_archive
 from layerwatch.files.inputs import Inputs, open_inputs
+from layerwatch.files.labels import read_labels
 from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
 
 
@@ -30,25 +31,30 @@ def fit(
     out: Path,
     anomalies: Path | None,
     groups: str | None,
+    labels: str | None,
     preparation: dict[str, Any],
     settings: dict[str, Any],
 ) -> None:
     detector = Detector(loaded.model, tokenizer=loaded.tokenizer, **settings)
     text = loaded.tokenizer is not None
-    inputs = open_inputs(reference, replace(loaded.preparation, **preparation), text, groups)
+    chosen = replace(loaded.preparation, **preparation)
+    inputs = open_inputs(reference, chosen, text, groups, labels)
+    classes = None if labels is None else read_labels(labels, reference, inputs.names)
     own = None if anomalies is None else open_inputs(anomalies, inputs.preparation, text).examples
     with _naming_rows(reference, inputs):
-        detector.fit(inputs.examples, anomalies=own, groups=inputs.groups)
+        detector.fit(inputs.examples, classes, own, inputs.groups)
     save_archive(out, replace(detector.fitted, preparation=inputs.preparation))
 
 
-def check(loaded: LoadedModel, window: Path, detector_path: Path, groups: str | None) -> Result:
+def check(
+    loaded: LoadedModel, window: Path, detector_path: Path, groups: str | None, tolerance: float
+) -> Result:
     detector = Detector.load(detector_path, loaded.model, loaded.tokenizer)
     fitted = detector.fitted
     text = loaded.tokenizer is not None or fitted.tokenizer is not None
     inputs = open_inputs(window, fitted.preparation or loaded.preparation, text, groups)
     with _naming_rows(window, inputs):
-        return replace(detector.test(inputs.examples, inputs.groups), names=inputs.names)
+        return replace(detector.test(inputs.examples, inputs.groups, tolerance), names=inputs.names)
 
 
 @contextmanager

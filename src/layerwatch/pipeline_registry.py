@@ -5,6 +5,8 @@ from importlib.util import find_spec
 
 from kedro.pipeline import Pipeline
 
+from layerwatch.pipelines.resuming import GPU
+
 _STAGES = (
     "ingest",
     "train_model",
@@ -18,6 +20,9 @@ _STAGES = (
 )
 
 
+_RUN_THE_NETWORK = {"train_model", "corrupt", "extract_activations", "evaluate_power"}
+
+
 def register_pipelines() -> dict[str, Pipeline]:
     """Both tracks, and each of their stages alone."""
     pipelines = {}
@@ -25,7 +30,8 @@ def register_pipelines() -> dict[str, Pipeline]:
         stages = {name: _stage(name, track) for name in _STAGES}
         whole = pipelines[f"{track}_shift"] = Pipeline(list(stages.values()))
         pipelines |= {prefix + name: with_network(one, whole) for name, one in stages.items()}
-    return {"__default__": pipelines["image_shift"], **pipelines}
+    both = pipelines["image_shift"] + pipelines["translation_shift"]
+    return {"__default__": pipelines["image_shift"], "both_tracks": both, **pipelines}
 
 
 def with_network(stage: Pipeline, whole: Pipeline) -> Pipeline:
@@ -38,4 +44,5 @@ def _stage(name: str, track: str) -> Pipeline:
     own = f"layerwatch.pipelines.{track}.{name}"
     module = import_module(own if find_spec(own) else f"layerwatch.pipelines.{name}")
     stage = Pipeline(module.create_pipeline(), namespace=name, prefix_datasets_with_namespace=False)
+    stage = stage.tag(GPU) if name in _RUN_THE_NETWORK else stage
     return Pipeline(stage, namespace=track, parameters=stage.inputs() & {"params:device"})

@@ -47,7 +47,7 @@ def test_sensors_depend_on_neither_padding_nor_batch_nor_sharing(learnt):
     network, form, lines, *both = learnt
     padded = tokenizer()(lines[:9], padding="max_length", max_length=32, return_tensors="pt")
     (batch,) = feed(network, form, {key: padded[key] for key in form.ranks})
-    for sensors, together in zip(both, SharedPass(network, both).read(form, batch), strict=True):
+    for sensors, together in zip(both, SharedPass(network, both).read(form, batch)[1], strict=True):
         alone = [read(sensors, network, form, *feed(network, form, [one])) for one in lines[:9]]
         assert torch.allclose(together, torch.cat(alone), atol=0.01)
 

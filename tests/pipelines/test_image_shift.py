@@ -61,6 +61,14 @@ def test_harm_and_importance(reporting):
     assert list(shares) == pytest.approx([1, 1, 1])
 
 
+def test_accuracy_and_delays(reporting):
+    accuracy = pd.read_csv(reporting / "accuracy.csv")
+    assert accuracy["estimate"].corr(accuracy["accuracy"]) > 0.8
+    delays = pd.read_csv(reporting / "delays.csv").set_index(["shift", "delta"])
+    assert delays.loc[("l_gn", 1), "median_delay"] <= 20
+    assert delays.loc[("none", 0), "caught"] == 0
+
+
 def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits):
     project = reporting.parents[3]
     models = project / "data/06_models/image_shift/mine"
@@ -95,4 +103,4 @@ def test_a_users_model_and_data_by_configuration(tmp_path, digits):
 
 @pytest.mark.slow
 def test_the_report_shows_every_picture_in_a_browser(reporting, tmp_path):
-    assert pictures_shown(reporting / "report.html", tmp_path) == 3 + 11 * 6
+    assert pictures_shown(reporting / "report.html", tmp_path) == 4 + 11 * 6

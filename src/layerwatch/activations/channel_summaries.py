@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -20,6 +21,9 @@ CLASSES = "(classes)"
 
 _MOST_CHANNELS = 512
 _MOST_CLASSES = 1024
+
+# The mean of each channel and, if it has positions, its mean square.
+Moments = tuple[torch.Tensor, ...]
 
 
 @storable
@@ -52,19 +56,55 @@ class ChannelSummaries:
             runs.append((tap.layer, channels * (2 if _has_positions(tap) else 1)))
         return runs + ([(CLASSES, self.logits.channels)] if self.logits else [])
 
+    @cached_property
+    def all_taps(self) -> list[Tap]:
+        return self.taps + ([self.logits] if self.logits else [])
+
     def measure(
         self, network: Network, form: InputForm, inputs: dict[str, torch.Tensor]
     ) -> torch.Tensor:
-        def reduce(index: int, output: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-            if index == len(self.taps):
-                return output.float().softmax(1)
-            return _summarize(self.taps[index], output, mask)
+        of_input = self._of_input(form, inputs)  # The model may overwrite its input.
+        moments = read_taps(network, inputs, form.time_first, self.all_taps, self.moments)
+        return torch.cat(of_input + self._of_taps([moments]), 1)
 
+    def moments(self, index: int, output: torch.Tensor, mask: torch.Tensor | None) -> Moments:
+        """The least that must be done while a tap's output exists."""
+        tap = self.all_taps[index]
+        if index == len(self.taps):
+            return (output.to(torch.float32, copy=True),)
+        by_channel = output.movedim(tap.channel_axis, -1)
+        if tap.channels > _MOST_CHANNELS:
+            by_channel = by_channel[..., :: _channel_step(tap)]
+        values = by_channel.float().reshape(len(output), -1, by_channel.shape[-1])
+        count: torch.Tensor | int = values.shape[1]
+        if mask is not None and mask.shape == values.shape[:2]:
+            values = values.where(mask[..., None] != 0, 0)
+            count = (mask != 0).sum(1, keepdim=True).clamp_min(1)
+        mean = values.sum(1) / count
+        return (mean, _sum_of_squares(values) / count) if _has_positions(tap) else (mean,)
+
+    def assemble(
+        self, form: InputForm, inputs: dict[str, torch.Tensor], batches: Sequence[Sequence[Moments]]
+    ) -> torch.Tensor:
+        """The sensors of several batches, from their joined inputs and each one's moments."""
+        return torch.cat(self._of_input(form, inputs) + self._of_taps(batches), 1)
+
+    def _of_input(self, form: InputForm, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
+        if not self.input_width:
+            return []
+        return [summarize_input(form, inputs[form.main].float(), inputs.get(MASK))]
+
+    def _of_taps(self, batches: Sequence[Sequence[Moments]]) -> list[torch.Tensor]:
         runs = []
-        if self.input_width:
-            runs.append(summarize_input(form, inputs[form.main].float(), inputs.get(MASK)))
-        taps = self.taps + ([self.logits] if self.logits else [])
-        return torch.cat(runs + read_taps(network, inputs, form.time_first, taps, reduce), 1)
+        for index, of_tap in enumerate(zip(*batches, strict=True)):
+            mean, *squares = map(torch.cat, zip(*of_tap, strict=True))
+            runs.append(mean.softmax(1) if index == len(self.taps) else mean)
+            for square in squares:
+                # The floor hides the rounding error of a channel that is the same everywhere.
+                variance = (square - 0.9999 * mean.square()).clamp_min(0)
+                # A fourth root evens out the spread as a logarithm would, and allows silence.
+                runs.append(variance.sqrt().sqrt())
+        return runs
 
 
 def _channel_step(tap: Tap) -> int:
@@ -75,17 +115,8 @@ def _has_positions(tap: Tap) -> bool:
     return math.prod(tap.shape) > tap.channels
 
 
-def _summarize(tap: Tap, output: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-    by_channel = output.movedim(tap.channel_axis, -1)[..., :: _channel_step(tap)].float()
-    values = by_channel.reshape(len(output), -1, by_channel.shape[-1])
-    count: torch.Tensor | int = values.shape[1]
-    if mask is not None and mask.shape == values.shape[:2]:
-        values = values.masked_fill(mask[..., None] == 0, 0)
-        count = (mask != 0).sum(1, keepdim=True).clamp_min(1)
-    mean = values.sum(1) / count
-    if not _has_positions(tap):
-        return mean
-    # The floor hides the rounding error of a channel that is the same everywhere.
-    variance = (values.square().sum(1) / count - 0.9999 * mean.square()).clamp_min(0)
-    # A fourth root evens out the spread as a logarithm would, and allows a silent channel.
-    return torch.cat([mean, variance.sqrt().sqrt()], 1)
+def _sum_of_squares(values: torch.Tensor) -> torch.Tensor:
+    """Along axis 1. The norm needs no temporary, but is quick only along adjacent values."""
+    if values.stride(1) == 1:
+        return torch.square(torch.linalg.vector_norm(values.mT, dim=2))
+    return values.square().sum(1)

@@ -1,5 +1,7 @@
 """Summaries of the input itself, for changes that a trained network has learnt to ignore."""
 
+import math
+
 import torch
 from torch.nn import functional
 
@@ -7,13 +9,17 @@ from layerwatch.activations.form import InputForm
 
 _TINY = 1e-12
 _GRID = 4
+_CACHED_VALUES = 2**18
+_FACTORS = 4
 
 
 def summarize_input(form: InputForm, main: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
     """A fixed number of values for each example, whatever its size."""
     match form.kind:
         case "image":
-            return _of_images(form.as_images(main))
+            # Parts that fit the cache are quicker, on a CPU, than one large batch.
+            size = max(1, _CACHED_VALUES // math.prod(main.shape[1:])) if main.is_cpu else len(main)
+            return torch.cat([_of_images(part) for part in form.as_images(main).split(size)])
         case "tokens":
             return _of_tokens(main.reshape(len(main), -1), mask)
         case "table":
@@ -24,9 +30,10 @@ def summarize_input(form: InputForm, main: torch.Tensor, mask: torch.Tensor | No
 
 def _of_images(images: torch.Tensor) -> torch.Tensor:
     """Level and range; detail by colour, direction and scale; and where the detail lies."""
-    images = functional.pad(
-        images, (0, max(0, 8 - images.shape[3]), 0, max(0, 8 - images.shape[2])), "replicate"
-    ).contiguous()
+    if min(images.shape[2:]) < 8:
+        short = 0, max(0, 8 - images.shape[3]), 0, max(0, 8 - images.shape[2])
+        images = functional.pad(images, short, "replicate")
+    images = images.contiguous()
     pixels = images.flatten(2)
     low, high = pixels.amin(2), pixels.amax(2)
     # Detail under a thousandth of the range is below what 8 bits can hold.
@@ -40,7 +47,8 @@ def _of_images(images: torch.Tensor) -> torch.Tensor:
     finest = diagonal.diff(dim=2).diff(dim=3)
     for band in (across, down, across.diff(dim=3), down.diff(dim=2), diagonal, finest):
         parts += _strength(band, floor)
-    halved = functional.avg_pool2d(planes, 2)
+    pairs = planes[:, :, :-1:2] + planes[:, :, 1::2]
+    halved = (pairs[..., :-1:2] + pairs[..., 1::2]) / 4
     for band in (halved.diff(dim=3), halved.diff(dim=2), halved.diff(dim=3).diff(dim=2)):
         parts += _strength(band, floor)
     for steps in (down[:, :1].abs(), across[:, :1].abs().mT):
@@ -69,8 +77,15 @@ def _floor(low: torch.Tensor, high: torch.Tensor, share: float) -> torch.Tensor:
 
 def _strength(band: torch.Tensor, floor: torch.Tensor) -> list[torch.Tensor]:
     """Log of the arithmetic mean, which edges lead, and of the geometric, which flat parts do."""
-    size = band.abs().add_(floor)
-    return [size.mean((2, 3)).log(), size.log_().mean((2, 3))]
+    # In units of the floor, a product of a few sizes is safe, and needs only one logarithm.
+    floor = floor[..., 0]
+    sizes = band.flatten(2).abs().div_(floor).add_(1)
+    count = sizes.shape[2]
+    whole = count - count % _FACTORS
+    products = sizes[..., :whole].unflatten(2, (_FACTORS, whole // _FACTORS)).prod(2)
+    logs = products.log_().sum(2) + sizes[..., whole:].log().sum(2)
+    unit = floor[..., 0].log()
+    return [sizes.mean(2).log() + unit, logs / count + unit]
 
 
 def _of_tokens(ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:

@@ -4,8 +4,9 @@ import inspect
 import itertools
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,9 @@ from layerwatch.activations.text import TextEncoder
 from layerwatch.errors import InputError
 
 OUTPUT = "output"  # Stands for the whole model among the layers' names.
+
+# Set while Layerwatch itself runs a model, so that a monitor does not take that for traffic.
+OWN_PASS = ContextVar("own_pass", default=False)
 
 Listener = Callable[[str, Any], None]
 
@@ -50,6 +54,10 @@ class Network:
     def __init__(self, model: nn.Module, tokenizer: Any = None) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+        self.compiled = any(
+            hasattr(one, "_orig_mod") or one._compiled_call_impl is not None
+            for one in model.modules()
+        )
         model = getattr(model, "_orig_mod", model)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
         self.model: nn.Module = model.get_submodule("module") if parallel else model
@@ -65,6 +73,10 @@ class Network:
         tensors = itertools.chain(self.model.parameters(), self.model.buffers())
         return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
 
+    @property
+    def device(self) -> torch.device:
+        return self._first_weight().device
+
     @contextmanager
     def undisturbed(self, seed: int) -> Iterator[None]:
         """Evaluate without gradients, then restore the modes, buffers and random state."""
@@ -75,8 +87,7 @@ class Network:
             for module in modules
             for name, buffer in module.named_buffers(recurse=False)
         ]
-        device = self._first_weight().device
-        gpus = [device] if device.type == "cuda" else []
+        gpus = [self.device] if self.device.type == "cuda" else []
         with ExitStack() as stack:
             stack.enter_context(torch.random.fork_rng(gpus))
             stack.enter_context(torch.no_grad())
@@ -125,6 +136,7 @@ class Network:
                 listener(name, output)
 
         with ExitStack() as hooks:
+            hooks.callback(OWN_PASS.reset, OWN_PASS.set(True))
             for name in set(layers) - {self.output_name}:
                 hooks.enter_context(self.layers[name].register_forward_hook(partial(hook, name)))
             try:
@@ -139,11 +151,16 @@ class Network:
         listener(self.output_name, output)
         return output
 
-    def _call(self, inputs: dict[str, torch.Tensor]) -> Any:
+    def entry(self, inputs: Container[str]) -> Any:
+        """The module that takes these inputs: the model, or an encoder-decoder's encoder."""
         model: Any = self.model
         has_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
         if has_decoder and "decoder_input_ids" not in inputs and "pixel_values" not in inputs:
-            model = model.get_encoder()
+            return model.get_encoder()
+        return model
+
+    def _call(self, inputs: dict[str, torch.Tensor]) -> Any:
+        model = self.entry(inputs)
         if PLAIN in inputs:
             return model(inputs[PLAIN])
         parameters = inspect.signature(model.forward).parameters

@@ -22,9 +22,10 @@ class SharedPass(Network):
         self._inputs: dict[str, torch.Tensor] = {}
         self._calls: list[tuple[str, Any]] = []
 
-    def read(self, form: InputForm, batch: Batch) -> list[torch.Tensor]:
+    def read(self, form: InputForm, batch: Batch) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """The batch's rows, and the values of each set of sensors."""
         self._inputs, self._calls = super().place(batch), []
-        return [read(one, self, form, batch) for one in self._sensors]
+        return batch.rows, [read(one, self, form, batch) for one in self._sensors]
 
     def place(self, batch: Batch) -> dict[str, torch.Tensor]:
         return self._inputs

@@ -1,9 +1,8 @@
 """Where a layer's output keeps its examples and its channels."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
@@ -14,6 +13,8 @@ from layerwatch.errors import InputError
 from layerwatch.files.archive import storable
 
 LAST_CALL = -1
+
+T = TypeVar("T")
 
 
 @storable
@@ -37,6 +38,8 @@ class Tap:
 
     def arrange(self, output: torch.Tensor, count: int) -> torch.Tensor | None:
         """The output with examples first, or None if it lacks this tap's channels."""
+        if self.example_axis == 0 and output.shape == (count, *self.shape):
+            return output
         if count == 1 and output.shape == self.shape:  # The model squeezed a lone example.
             return output[None]
         output = torch.atleast_1d(output)
@@ -78,7 +81,46 @@ def examples_first(tensor: torch.Tensor, axis: int, count: int) -> torch.Tensor:
     return moved if moved.ndim > 1 else moved[:, None]
 
 
-Reducer = Callable[[int, torch.Tensor, torch.Tensor | None], torch.Tensor]
+class TapReader(Generic[T]):
+    """Reduces each tap's output in one pass, before a later layer can overwrite it.
+
+    `reduce` gets the tap's index, its output with examples first, and the padding mask.
+    """
+
+    def __init__(
+        self,
+        taps: Sequence[Tap],
+        inputs: dict[str, torch.Tensor],
+        reduce: Callable[[int, torch.Tensor, torch.Tensor | None], T],
+    ) -> None:
+        self._taps, self._inputs, self._reduce = taps, inputs, reduce
+        self._count = len(next(iter(inputs.values())))
+        self._readings: dict[int, T] = {}
+        self._calls: dict[str, int] = {}
+
+    def listen(self, layer: str, output: Any) -> None:
+        call = self._calls[layer] = self._calls.get(layer, -1) + 1
+        for index, tap in enumerate(self._taps):
+            if (
+                tap.layer == layer
+                and tap.call in (LAST_CALL, call)
+                and (found := main_tensor(output))
+            ):
+                tensor, mask = tap.arrange(found[0], self._count), found[1]
+                if tensor is not None:
+                    mask = self._inputs.get(MASK) if mask is None else mask
+                    self._readings[index] = self._reduce(index, tensor, mask)
+
+    def readings(self) -> list[T]:
+        for index, tap in enumerate(self._taps):
+            if index not in self._readings:
+                shapes = [tuple(tensor.shape[1:]) for tensor in self._inputs.values()]
+                raise InputError(
+                    f"On inputs of shape {shapes}, layer {tap.layer!r} did not give the "
+                    f"{tap.channels} channels that it gave on the reference. Prepare the inputs "
+                    "in the same way, or leave this layer out with layers=."
+                )
+        return [self._readings[index] for index in range(len(self._taps))]
 
 
 def read_taps(
@@ -86,33 +128,9 @@ def read_taps(
     inputs: dict[str, torch.Tensor],
     time_first: bool,
     taps: Sequence[Tap],
-    reduce: Reducer,
-) -> list[torch.Tensor]:
-    """Run the network, and reduce each tap's output before a later layer can overwrite it.
-
-    `reduce` gets the tap's index, its output with examples first, and the padding mask.
-    """
-    count = len(next(iter(inputs.values())))
-    readings: dict[int, torch.Tensor] = {}
-    calls: Counter[str] = Counter()
-
-    def listen(layer: str, output: Any) -> None:
-        for index, tap in enumerate(taps):
-            wanted = tap.layer == layer and tap.call in (LAST_CALL, calls[layer])
-            if wanted and (found := main_tensor(output)):
-                tensor, mask = tap.arrange(found[0], count), found[1]
-                if tensor is not None:
-                    mask = inputs.get(MASK) if mask is None else mask
-                    readings[index] = reduce(index, tensor, mask)
-        calls[layer] += 1
-
-    network.run(inputs, time_first, [tap.layer for tap in taps], listen)
-    for index, tap in enumerate(taps):
-        if index not in readings:
-            shapes = [tuple(tensor.shape[1:]) for tensor in inputs.values()]
-            raise InputError(
-                f"On inputs of shape {shapes}, layer {tap.layer!r} did not give the "
-                f"{tap.channels} channels that it gave on the reference. Prepare the inputs in "
-                "the same way, or leave this layer out with layers=."
-            )
-    return [readings[index] for index in range(len(taps))]
+    reduce: Callable[[int, torch.Tensor, torch.Tensor | None], T],
+) -> list[T]:
+    """Run the network, and return what `reduce` makes of each tap."""
+    reader = TapReader(taps, inputs, reduce)
+    network.run(inputs, time_first, [tap.layer for tap in taps], reader.listen)
+    return reader.readings()

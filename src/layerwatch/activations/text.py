@@ -78,11 +78,13 @@ class TextEncoder:
         pairs = zip(encoded[IDS], encoded["special_tokens_mask"], strict=True)
         return [self._cut(ids or [self._filler], special) for ids, special in pairs]
 
-    def differing(self, texts: list[str], originals: list[str]) -> list[str]:
-        """The texts that the model can tell from their originals."""
+    def differing(self, texts: list[str], originals: list[str]) -> list[int]:
+        """The places of the texts that the model can tell from their originals."""
         return [
-            text
-            for text, (new, _), (old, _) in zip(texts, self(texts), self(originals), strict=True)
+            at
+            for at, ((new, _), (old, _)) in enumerate(
+                zip(self(texts), self(originals), strict=True)
+            )
             if not all(torch.equal(new[key], old[key]) for key in new)
         ]
 

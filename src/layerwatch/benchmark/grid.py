@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ import torch
 from layerwatch.activations.feed import feed
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.sensors import Sensors
+from layerwatch.activations.shards import fan_out
 from layerwatch.activations.shared_pass import SharedPass
 from layerwatch.benchmark.study import Known, Studied, Study
 from layerwatch.benchmark.suite import CLEAN, Protocol, Suite, Window
@@ -57,9 +59,10 @@ def read_examples(
     network = SharedPass(subject.network, sensors)
     values = [torch.empty(len(examples), sum(width for _, width in one.sources)) for one in sensors]
     with network.undisturbed(seed=0):
-        for batch in feed(network, form, subject.inputs(examples)):
-            for rows, some in zip(values, network.read(form, batch), strict=True):
-                rows[batch.rows] = some
+        batches = feed(network, form, subject.inputs(examples))
+        for rows, parts in fan_out(partial(network.read, form), batches, network):
+            for whole, part in zip(values, parts, strict=True):
+                whole[rows] = part
     return values
 
 
@@ -79,11 +82,8 @@ def run_grid(
         clean = suite.versions[CLEAN]
         readings, detectors = study.fit(subject, clean[protocol.split(len(clean), 0)[0]])
         values = read_suite(subject, suite, readings)
-    splits = [
-        run_split(subject, suite, study, protocol, values, split, None if split else detectors)
-        for split in range(protocol.splits)
-    ]
-    return pd.concat(splits, ignore_index=True)
+    work = partial(run_split, subject, suite, study, protocol, values, detectors)
+    return pd.concat(fan_out(work, range(protocol.splits), subject.network), ignore_index=True)
 
 
 def run_split(
@@ -92,12 +92,13 @@ def run_split(
     study: Study,
     protocol: Protocol,
     values: Values,
+    of_first_split: Mapping[str, FittedDetector] | None,
     split: int,
-    detectors: Mapping[str, FittedDetector] | None,
 ) -> pd.DataFrame:
     logger.info("Split %d of %d", split + 1, protocol.splits)
     clean = suite.versions[CLEAN]
     reference, pool = protocol.split(len(clean), split)
+    detectors = None if split else of_first_split
     detectors = detectors or study.fit(subject, clean[reference], values.of(reference))[1]
     windows = list(suite.windows(pool, protocol, split))
     runs = []

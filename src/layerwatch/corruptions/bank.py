@@ -5,8 +5,11 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
+import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from layerwatch.activations.batch import Batch, rebatch
 from layerwatch.activations.feed import feed
@@ -16,6 +19,7 @@ from layerwatch.corruptions import images, tensors, tokens, writing
 from layerwatch.corruptions.domains import Domain, ImageDomain, NumberDomain, TokenDomain
 from layerwatch.corruptions.draws import Draws
 from layerwatch.errors import unknown
+from layerwatch.files.image_sets import to_bytes, to_unit
 
 Corruption = Callable[..., torch.Tensor]
 
@@ -70,8 +74,7 @@ BANKS: dict[Kind, Bank] = {
 
 def corruption_names(form: InputForm, chosen: Iterable[str] | None = None) -> list[str]:
     """All that suit the inputs, or the chosen ones once they are known to exist."""
-    bank = BANKS[form.kind]
-    known = [corruption.__name__ for corruption in (*bank.corruptions, *bank.rewrites)]
+    known = list(named_corruptions(form.kind))
     if chosen is None:
         grey = form.kind == "image" and form.as_images(torch.empty(0, *form.shape)).shape[1] == 1
         return [name for name in known if not (grey and name == "colour")]
@@ -117,13 +120,41 @@ def rewrite_batches(
     texts = [text for batch in clean for text in batch.texts or ()]
     if not texts or network.encoder is None:
         return
+    rows = torch.cat([batch.rows for batch in clean if batch.texts])
     for rewrite in rewrites:
         draws = Random(_own_seed(rewrite.__name__, seed))
-        chosen = draws.sample(texts * math.ceil(count / len(texts)), count)
-        written = [rewrite(text, draws) for text in chosen]
-        changed = network.encoder.differing(written, chosen)
-        for batch in feed(network, form, changed):
-            yield replace(batch, corruption=rewrite.__name__)
+        chosen = draws.sample([*range(len(texts))] * math.ceil(count / len(texts)), count)
+        written = [rewrite(texts[at], draws) for at in chosen]
+        changed = network.encoder.differing(written, [texts[at] for at in chosen])
+        origins = rows[[chosen[at] for at in changed]]
+        for batch in feed(network, form, [written[at] for at in changed]):
+            yield replace(batch, rows=origins[batch.rows], corruption=rewrite.__name__)
+
+
+def corrupt_images(images: torch.Tensor, name: str, seed: int) -> torch.Tensor:
+    """8-bit images of shape (N, C, H, W), row for row."""
+    corruption, draws = named_corruptions("image")[name], Draws(_own_seed(name, seed))
+    return torch.cat([to_bytes(corruption(to_unit(part), draws)) for part in images.split(512)])
+
+
+def corrupt_texts(texts: Sequence[str], name: str, seed: int) -> list[str]:
+    """Texts, row for row. For a corruption of tokens, words stand in for them."""
+    corruption, seed = named_corruptions("tokens")[name], _own_seed(name, seed)
+    if corruption in BANKS["tokens"].rewrites:
+        draws = Random(seed)
+        return [corruption(text, draws) for text in texts]
+    words, places = np.unique(" ".join(texts).split(), return_inverse=True)
+    sizes = [len(text.split()) for text in texts]
+    ids = pad_sequence(list(torch.from_numpy(places).split(sizes)), batch_first=True)
+    changed = corruption(
+        ids, torch.arange(ids.shape[1]) < torch.tensor(sizes)[:, None], Draws(seed)
+    )
+    return [" ".join(words[row[:size].numpy()]) for row, size in zip(changed, sizes, strict=True)]
+
+
+def named_corruptions(kind: Kind) -> dict[str, Callable[..., Any]]:
+    listed: list[Callable[..., Any]] = [*BANKS[kind].corruptions, *BANKS[kind].rewrites]
+    return {one.__name__: one for one in listed}
 
 
 def _own_seed(name: str, seed: int) -> int:

@@ -20,18 +20,21 @@ class TextSetsDataset(AbstractDataset[None, tuple[TextSet, dict[str, TextSet]]])
         metadata: dict[str, Any] | None = None,
     ) -> None:
         self._reference, self._shifts = reference, shifts
-        self._language, self._downloads = language, Path(downloads)
+        self.language, self._downloads = language, Path(downloads)
         self.metadata = metadata
 
     def load(self) -> tuple[TextSet, dict[str, TextSet]]:
         shifts = {name: self._read(source) for name, source in self._shifts.items()}
-        return self._read(self._reference), shifts
+        return self.clean_lines(), shifts
+
+    def clean_lines(self) -> TextSet:
+        return self._read(self._reference)
 
     def _read(self, source: str) -> TextSet:
-        return load_text_set(source, self._language, self._downloads)
+        return load_text_set(source, self.language, self._downloads)
 
     def save(self, data: None) -> None:
         raise DatasetError("A source of text is read-only.")
 
     def _describe(self) -> dict[str, Any]:
-        return {"reference": self._reference, "shifts": self._shifts, "language": self._language}
+        return {"reference": self._reference, "shifts": self._shifts, "language": self.language}

@@ -1,30 +1,29 @@
 """The public face of the library."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import nn
 
-from layerwatch.activations.channel_summaries import INPUT
 from layerwatch.activations.feed import feed, open_reference
 from layerwatch.activations.identity import edit_marks
 from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
 from layerwatch.detectors import stages
+from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
 from layerwatch.detectors.fitted import FittedDetector, Settings
-from layerwatch.detectors.groups import as_units, group_codes, require_one_each
+from layerwatch.detectors.groups import group_codes
 from layerwatch.detectors.method import Method
-from layerwatch.detectors.previews import preview
 from layerwatch.detectors.registry import make_method
 from layerwatch.detectors.result import Result
+from layerwatch.detectors.stream.alarm import Alarm
+from layerwatch.detectors.stream.monitor import Monitor
+from layerwatch.detectors.stream.sequential_test import Guarantee
+from layerwatch.detectors.verdict import give_verdict
 from layerwatch.detectors.window import read_window
 from layerwatch.errors import InputError, NotFittedError
 from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import StrPath
-from layerwatch.statistics.permutation import count_subsets
 
 
 class Detector:
@@ -76,7 +75,7 @@ class Detector:
 
         Args:
             reference: Clean examples that the model was not trained on.
-            labels: One for each example. The test itself does not use them.
+            labels: Each example's class, counted from 0, for estimating accuracy.
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
         """
@@ -92,42 +91,42 @@ class Detector:
             readings = stages.extract_activations(network, corrupted, sensors, split)
         kept = method.filter_sensors(readings, seed)
         aggregator = stages.fit_aggregator(method, readings, kept, seed)
-        self._fitted = FittedDetector.assemble(settings, network, readings, aggregator)
+        self._fitted = FittedDetector.assemble(settings, network, readings, aggregator, labels)
         self._edit_marks = edit_marks(network)
         return self
 
-    def test(self, batch: Any, groups: Any = None) -> Result:
-        """Test one window of any size, given in any of the forms that `fit` takes."""
-        fitted, network = self.fitted, self._network
-        alpha, seed = self.settings.alpha, self.settings.seed
+    def test(self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE) -> Result:
+        """Test one window of any size, given in any of the forms that `fit` takes.
+
+        A shift is harmful if it costs more accuracy than `tolerance`.
+        """
         self._require_same_weights()
-        codes, aggregator = group_codes(groups), fitted.aggregator
-        # A model or data set that draws random numbers must not repeat the reference's.
-        with network.undisturbed(seed + 1):
-            window = read_window(network, fitted, batch)
-        require_one_each("groups", codes, len(window.scores))
-        units = window.evidence
-        if codes is not None or aggregator.groups is not None:
-            calibration, units = as_units(
-                (aggregator.calibration, aggregator.groups),
-                (units, None if codes is None else codes[window.rows]),
-            )
-            aggregator = replace(aggregator, calibration=calibration, groups=None)  # type: ignore[type-var]
-        _require_reachable(alpha, aggregator.calibration, units)
-        p_value = aggregator.p_value(units, max(2000, math.ceil(10 / alpha)) - 1, seed)
-        explanation = aggregator.explain(units)
-        return Result(
-            method=self.settings.method.name,
-            alpha=alpha,
-            p_value=p_value,
-            effect=window.effect,
-            layers={name: value for name, value in explanation.sources.items() if name != INPUT},
-            input_evidence=explanation.sources.get(INPUT),
-            scores=window.scores.numpy(),
-            suspects=[int(example.rows) for example in window.suspects],
-            resembles=explanation.resembles if p_value <= alpha else None,
-            previews=[preview(one, fitted.form, self._tokenizer) for one in window.suspects],
-        )
+        codes, tolerance = group_codes(groups), require_tolerance(tolerance)
+        window = read_window(self._network, self.fitted, batch)
+        return give_verdict(self.fitted, window, codes, tolerance, self._tokenizer)
+
+    def watch(
+        self,
+        false_alarm_every: float = 100_000,
+        *,
+        block: int = 1,
+        share: float = 0.25,
+        tolerance: float = TOLERANCE,
+        on_alarm: Callable[[Alarm], Any] | None = None,
+        resume: StrPath | None = None,
+    ) -> Monitor:
+        """Watch the model's own forward passes, from now until the monitor is closed.
+
+        Args:
+            false_alarm_every: Clean examples between false alarms, at least and on average.
+            block: For correlated traffic, the distance at which examples are independent.
+            share: The part of each batch that is read, though never fewer than 16 examples.
+            on_alarm: Called once for each alarm, in the thread that found it.
+            resume: A file written by `Monitor.save`.
+        """
+        self._require_same_weights()
+        guarantee = Guarantee(false_alarm_every, block)
+        return Monitor(self._network, self.fitted, guarantee, share, tolerance, on_alarm, resume)
 
     def save(self, path: StrPath) -> None:
         """Write one file, which holds neither the model's weights nor any code."""
@@ -149,17 +148,7 @@ class Detector:
         return detector
 
     def _require_same_weights(self) -> None:
+        identity = self.fitted.identity
         if (marks := edit_marks(self._network)) != self._edit_marks:
-            self.fitted.identity.require(self._network)
+            identity.require(self._network)
             self._edit_marks = marks
-
-
-def _require_reachable(alpha: float, calibration: torch.Tensor, window: torch.Tensor) -> None:
-    needed = math.ceil(1 / alpha)
-    ways = count_subsets(len(calibration) + len(window), len(window), needed)
-    if ways < needed:
-        raise InputError(
-            f"alpha = {alpha:g} cannot be reached: a window of {len(window)} against "
-            f"{len(calibration)} calibration examples or groups gives no p-value below 1/{ways}. "
-            "Use a larger reference or window, or a larger alpha."
-        )

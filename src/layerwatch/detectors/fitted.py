@@ -1,6 +1,7 @@
 """All that a saved detector holds."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -8,6 +9,9 @@ from layerwatch.activations.form import InputForm
 from layerwatch.activations.identity import Identity
 from layerwatch.activations.network import Network
 from layerwatch.activations.text import StoredTokenizer
+from layerwatch.detectors.accuracy.estimator import AccuracyEstimator
+from layerwatch.detectors.accuracy.fitting import fit_estimator
+from layerwatch.detectors.default.aggregator import PermutationTest
 from layerwatch.detectors.effect import EffectScale
 from layerwatch.detectors.method import Aggregator, Method, Readings
 from layerwatch.errors import InputError
@@ -53,6 +57,7 @@ class FittedDetector:
     seen: torch.Tensor
     tokenizer: StoredTokenizer | None
     preparation: Preparation | None = None
+    accuracy: AccuracyEstimator | None = None
 
     @classmethod
     def assemble(
@@ -61,8 +66,19 @@ class FittedDetector:
         network: Network,
         readings: Readings,
         aggregator: Aggregator,
+        labels: Any = None,
     ) -> "FittedDetector":
         scale = EffectScale.fit(aggregator.sensors, readings.calibration[:, aggregator.columns])
         tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
         identity = Identity.of(network)
-        return cls(settings, identity, readings.form, aggregator, scale, readings.seen, tokenizer)
+        accuracy = fit_estimator(readings, aggregator, labels, settings.seed)
+        parts = identity, readings.form, aggregator, scale, readings.seen, tokenizer
+        return cls(settings, *parts, accuracy=accuracy)
+
+    def judge(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Reduce sensors to `evidence` of a shift, and to signs that each answer is `right`."""
+        if self.accuracy is None:
+            return {"evidence": self.aggregator.evidence(values), "right": values[:, :0]}
+        assert isinstance(self.aggregator, PermutationTest)
+        features, evidence = self.aggregator.scorer.describe(values)
+        return {"evidence": evidence, "right": self.accuracy.examine(values, features, evidence)}

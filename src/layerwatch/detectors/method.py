@@ -28,6 +28,8 @@ class Readings:
     fit_groups: torch.Tensor | None = None
     calibration_groups: torch.Tensor | None = None
     seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    # The reference's row behind each row of `fit`, of `calibration` and of each corruption.
+    rows: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

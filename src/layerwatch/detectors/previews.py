@@ -13,11 +13,11 @@ _LONGEST_TEXT = 2000
 
 def preview(example: Batch, form: InputForm, tokenizer: Any) -> np.ndarray | str:
     """An 8-bit image of shape (H, W, C), or text."""
-    main = example.tensors[form.main]
+    main = example.tensors[form.main].cpu()
     if example.texts:
         return example.texts[0][:_LONGEST_TEXT]
     if form.kind == "tokens" and hasattr(tokenizer, "decode"):
-        real = example.tensors.get(MASK, torch.ones_like(main)) != 0
+        real = example.tensors.get(MASK, torch.ones_like(main)).cpu() != 0
         return str(tokenizer.decode(main[real], skip_special_tokens=True)[:_LONGEST_TEXT])
     if form.kind != "image":
         values = main.flatten().tolist() if main.numel() <= 64 else main.flatten()[:64].tolist()

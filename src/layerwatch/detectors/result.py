@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.files.atomic import StrPath, write_atomically
 from layerwatch.reports.pages import render
 
@@ -25,7 +26,7 @@ class Result:
         scores: One for each example, in the data's order; higher is more suspect.
         suspects: The rows of the most suspect examples, worst first.
         resembles: The corruption that a shifted window is like, if there is one.
-        estimated_accuracy: Always None in this release.
+        accuracy: The estimate with its interval, for a classifier fitted with labels.
         previews: An image or a text for each suspect.
         names: What to call each example in reports, in place of its row.
     """
@@ -39,13 +40,21 @@ class Result:
     scores: np.ndarray
     suspects: list[int]
     resembles: str | None
-    estimated_accuracy: float | None = None
+    accuracy: AccuracyEstimate | None = None
     previews: list[np.ndarray | str] = field(default_factory=list)
     names: Sequence[str] | None = None
 
     @property
     def shifted(self) -> bool:
         return self.p_value <= self.alpha
+
+    @property
+    def estimated_accuracy(self) -> float | None:
+        return None if self.accuracy is None else self.accuracy.value
+
+    @property
+    def harmful(self) -> bool | None:
+        return None if self.accuracy is None else self.accuracy.harmful
 
     @property
     def size(self) -> int:
@@ -74,6 +83,8 @@ class Result:
             facts["felt in"] = ", ".join(felt) or "no one layer"
             facts["resembles"] = self.resembles or "no known corruption"
             facts["suspects"] = ", ".join(map(self.name_of, self.suspects[:5]))
+        if self.accuracy is not None:
+            facts["accuracy"] = str(self.accuracy)
         return "\n".join(
             [self.headline, *(f"  {key + ':':<11}{text}" for key, text in facts.items())]
         )
@@ -91,6 +102,8 @@ class Result:
         return {key: getattr(self, key) for key in plain} | {
             "input_evidence": self.input_evidence,
             "estimated_accuracy": self.estimated_accuracy,
+            "accuracy": self.accuracy and asdict(self.accuracy),
+            "harmful": self.harmful,
             "suspects": suspects,
             "scores": self.scores.tolist(),
         }

@@ -5,15 +5,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
-from layerwatch.activations.batch import PLAIN, Batch
+from layerwatch.activations.batch import PLAIN, Batch, join
 from layerwatch.activations.feed import OpenReference
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import ModelError, Network
 from layerwatch.activations.sampling import Reservoir, lottery
 from layerwatch.activations.sensors import Sensors, read, require_finite
+from layerwatch.activations.shards import fan_out
 from layerwatch.activations.token_outputs import TokenOutputs
 from layerwatch.corruptions.bank import corrupt_batches, rewrite_batches
 from layerwatch.detectors.groups import require_one_each
@@ -111,36 +113,32 @@ def extract_activations(
     """
     fit, calibration = Reservoir(_MOST_FIT, split.seed), Reservoir(_MOST_CALIBRATION, split.seed)
     anomalies = Reservoir(_MOST_FIT, split.seed)
-    corrupted: dict[str, list[torch.Tensor]] = defaultdict(list)
+    corrupted: dict[str, list[Batch]] = defaultdict(list)
     with network.undisturbed(split.seed):
         sensors, batches = _with_token_tables(network, reference, sensors, split)
-        for batch in progress(batches, "Reading batches"):
-            if batch.corruption not in (None, ANOMALIES):
-                corrupted[batch.corruption] += _usable(sensors, network, reference.form, batch)
-                continue
-            if known is None or batch.corruption:
-                values = read(sensors, network, reference.form, batch)
-            else:
-                values = known[batch.rows]
-            require_finite(sensors, values, batch.rows)
-            rows = Batch({PLAIN: values, "prints": fingerprints(batch)}, batch.rows)
+        measure = partial(_measure, sensors, network, reference.form, known)
+        for batch in progress(fan_out(measure, batches, network), "Reading batches"):
             if batch.corruption == ANOMALIES:
-                anomalies.add(rows)
-            else:
+                anomalies.add(batch)
+            elif batch.corruption is None:
                 for_fitting = split.for_fitting(batch.rows)
-                fit.add(rows.take(for_fitting))
-                calibration.add(rows.take(~for_fitting))
-    corrupted[ANOMALIES] = [batch.tensors[PLAIN] for batch in anomalies.sample()]
-    parts = fit.in_order(), calibration.in_order()
+                fit.add(batch.take(for_fitting))
+                calibration.add(batch.take(~for_fitting))
+            elif len(batch):
+                corrupted[batch.corruption].append(batch)
+    corrupted[ANOMALIES] = anomalies.sample()
+    clean = {"fit": fit.in_order(), "calibration": calibration.in_order()}
+    joined = {name: join(batches) for name, batches in corrupted.items() if batches}
     return Readings(
         reference.form,
         sensors,
-        parts[0].tensors[PLAIN],
-        parts[1].tensors[PLAIN],
-        {name: torch.cat(values) for name, values in corrupted.items() if values},
-        None if split.groups is None else split.groups[parts[0].rows],
-        None if split.groups is None else split.groups[parts[1].rows],
-        worth_recognising(*(part.tensors["prints"] for part in parts)),
+        clean["fit"].tensors[PLAIN],
+        clean["calibration"].tensors[PLAIN],
+        {name: batch.tensors[PLAIN] for name, batch in joined.items()},
+        None if split.groups is None else split.groups[clean["fit"].rows],
+        None if split.groups is None else split.groups[clean["calibration"].rows],
+        worth_recognising(*(part.tensors["prints"] for part in clean.values())),
+        {name: batch.rows for name, batch in (clean | joined).items() if name != ANOMALIES},
     )
 
 
@@ -161,16 +159,22 @@ def _with_token_tables(
     return learnt, itertools.chain(head, batches)
 
 
-def _usable(
-    sensors: Sensors, network: Network, form: InputForm, batch: Batch
-) -> list[torch.Tensor]:
-    """A corruption may leave the model's domain, which is no fault of the user's data."""
+def _measure(
+    sensors: Sensors, network: Network, form: InputForm, known: torch.Tensor | None, batch: Batch
+) -> Batch:
+    if batch.corruption in (None, ANOMALIES):
+        if known is None or batch.corruption:
+            values = read(sensors, network, form, batch)
+        else:
+            values = known[batch.rows]
+        require_finite(sensors, values, batch.rows)
+        return Batch({PLAIN: values, "prints": fingerprints(batch)}, batch.rows, batch.corruption)
+    # A corruption may leave the model's domain, which is no fault of the user's data.
     try:
         values = read(sensors, network, form, batch)
     except ModelError:
-        return []
-    finite = values.sum(1).isfinite()
-    return [values[finite]] if finite.any() else []
+        return Batch({}, batch.rows[:0], batch.corruption)
+    return Batch({PLAIN: values}, batch.rows, batch.corruption).take(values.sum(1).isfinite())
 
 
 def fit_aggregator(method: Method, readings: Readings, kept: torch.Tensor, seed: int) -> Aggregator:

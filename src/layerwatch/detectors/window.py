@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from layerwatch.activations.batch import PLAIN, Batch
+from layerwatch.activations.batch import Batch
 from layerwatch.activations.feed import feed
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampling import Reservoir
@@ -21,9 +21,10 @@ _SUSPECTS = 12
 
 @dataclass(frozen=True)
 class WindowReading:
-    """`evidence` is that of `rows`: all rows, or a uniform sample of a huge window."""
+    """`evidence` and `right` are those of `rows`: all, or a sample of a huge window."""
 
     evidence: torch.Tensor
+    right: torch.Tensor
     rows: torch.Tensor
     scores: torch.Tensor
     effect: float
@@ -31,6 +32,12 @@ class WindowReading:
 
 
 def read_window(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
+    # A model or data set that draws random numbers must not repeat the reference's.
+    with network.undisturbed(fitted.settings.seed + 1):
+        return _read(network, fitted, data)
+
+
+def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
     form, aggregator, scale = fitted.form, fitted.aggregator, fitted.effect_scale
     tested = Reservoir(MOST_TESTED, fitted.settings.seed)
     sums = torch.zeros_like(scale.clean)
@@ -40,10 +47,10 @@ def read_window(network: Network, fitted: FittedDetector, data: Any) -> WindowRe
     for batch in progress(feed(network, form, data), "Reading batches"):
         values = read(aggregator.sensors, network, form, batch)
         require_finite(aggregator.sensors, values, batch.rows)
-        evidence = aggregator.evidence(values)
-        tested.add(Batch({PLAIN: evidence, "prints": fingerprints(batch)}, batch.rows))
+        judged = fitted.judge(values)
+        tested.add(Batch(judged | {"prints": fingerprints(batch)}, batch.rows))
         sums += scale.sums(values)
-        batch_scores = aggregator.scores(evidence)
+        batch_scores = aggregator.scores(judged["evidence"])
         rows += batch.rows.tolist()
         scores += batch_scores.tolist()
         for index in batch_scores.argsort(descending=True, stable=True)[:_SUSPECTS, None]:
@@ -56,8 +63,12 @@ def read_window(network: Network, fitted: FittedDetector, data: Any) -> WindowRe
     sample = tested.in_order()
     return WindowReading(
         replace_seen(
-            sample.tensors[PLAIN], sample.tensors["prints"], fitted.seen, aggregator.calibration
+            sample.tensors["evidence"],
+            sample.tensors["prints"],
+            fitted.seen,
+            aggregator.calibration,
         ),
+        sample.tensors["right"],
         sample.rows,
         torch.tensor(scores)[torch.tensor(rows).argsort()],
         scale.effect(sums, len(rows)),

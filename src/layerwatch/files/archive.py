@@ -41,11 +41,26 @@ def digest(text: str, tensors: Iterable[torch.Tensor]) -> str:
 
 def save_archive(path: StrPath, content: Any) -> None:
     """Store a tree of dicts, lists, scalars, tensors and storable dataclasses."""
+    write_atomically(path, archive_bytes(content))
+
+
+def content_digest(content: Any) -> str:
+    """A digest of anything that can be stored."""
+    tensors: list[torch.Tensor] = []
+    return digest(json.dumps(_encode(content, tensors)), tensors)
+
+
+def archive_bytes(content: Any) -> bytes:
     tensors: list[torch.Tensor] = []
     tree = json.dumps(_encode(content, tensors))
     header = {"layerwatch": str(FORMAT_VERSION), "tree": tree, "sha256": digest(tree, tensors)}
     named = {str(index): tensor for index, tensor in enumerate(tensors)}
-    write_atomically(path, safetensors.torch.save(named, header))
+    return safetensors.torch.save(named, header)
+
+
+def fingerprint(content: bytes) -> int:
+    """A whole number that is equal for equal content, on any machine."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:7])
 
 
 def load_archive(path: StrPath) -> Any:

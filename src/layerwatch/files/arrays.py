@@ -1,18 +1,39 @@
 """Read .npy, .npz and IDX files."""
 
+import functools
 import gzip
 import math
+import zipfile
+import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from layerwatch.errors import InputError
+
+T = TypeVar("T")
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _INPUT_NAMES = ("images", "inputs", "x", "data", "features")
 _LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
+def _naming_damage(reader: Callable[[Path], T]) -> Callable[[Path], T]:
+    @functools.wraps(reader)
+    def read(path: Path) -> T:
+        try:
+            return reader(path)
+        except InputError:
+            raise
+        except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
+
+    return read
+
+
+@_naming_damage
 def read_idx(path: Path) -> np.ndarray:
     """Read the format of MNIST, gzipped or not."""
     raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
@@ -26,12 +47,14 @@ def read_idx(path: Path) -> np.ndarray:
     return np.frombuffer(body, dtype).reshape(shape).astype(dtype.newbyteorder("="))
 
 
+@_naming_damage
 def read_npy(path: Path) -> np.ndarray:
     """Map the file, so that it may be larger than memory."""
     array: np.ndarray = np.load(path, mmap_mode="r", allow_pickle=False)
     return array
 
 
+@_naming_damage
 def read_npz(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the inputs, and the labels if the file has any."""
     with np.load(path, allow_pickle=False) as file:

@@ -7,8 +7,11 @@ from pathlib import Path
 StrPath = str | os.PathLike[str]
 
 
-def write_atomically(path: StrPath, content: bytes | str) -> None:
-    """Replace `path` in one step, so that a crash or a full disk leaves the old file."""
+def write_atomically(path: StrPath, content: bytes | str, exclusive: bool = False) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves the old file.
+
+    With `exclusive`, an existing file stays and raises FileExistsError.
+    """
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
@@ -17,6 +20,9 @@ def write_atomically(path: StrPath, content: bytes | str) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        if exclusive:
+            target.hardlink_to(draft)
+        else:
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

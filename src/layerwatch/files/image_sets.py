@@ -1,6 +1,6 @@
 """The labelled image sets of the image track."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.files.archive import fingerprint, storable
 from layerwatch.files.arrays import read_idx, read_npz
 from layerwatch.files.downloads import data_folder
 from layerwatch.files.images import holds_images, image_paths, read_image, unit_images
@@ -30,8 +30,18 @@ class ImageSet:
         pixels = torch.from_numpy(images.reshape(*images.shape[:3], -1).astype(np.uint8))
         return cls(pixels.permute(0, 3, 1, 2).contiguous(), torch.tensor(labels, dtype=torch.long))
 
+    @classmethod
+    def join(cls, parts: Sequence["ImageSet"]) -> "ImageSet":
+        return cls(
+            torch.cat([one.images for one in parts]), torch.cat([one.labels for one in parts])
+        )
+
     def __len__(self) -> int:
         return len(self.labels)
+
+    def fingerprints(self) -> torch.Tensor:
+        prints = [fingerprint(image.tobytes()) for image in self.images.numpy()]
+        return torch.tensor(prints, dtype=torch.long)
 
     def __getitem__(self, rows: torch.Tensor | slice) -> "ImageSet":
         return ImageSet(self.images[rows], self.labels[rows])

@@ -1,7 +1,6 @@
 """Open any of the files that the command takes."""
 
 import logging
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,11 +31,15 @@ class Inputs:
 
 
 def open_inputs(
-    path: Path, preparation: Preparation, text: bool, groups: str | None = None
+    path: Path,
+    preparation: Preparation,
+    text: bool,
+    groups: str | None = None,
+    labels: str | None = None,
 ) -> Inputs:
     """`groups` is a table's column, or a text file with one name a line."""
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return _open_table(path, preparation, text, groups)
+        return _open_table(path, preparation, text, groups, labels)
     inputs = _open_other(path, preparation, text)
     return inputs if groups is None else replace(inputs, groups=_listed_groups(groups))
 
@@ -45,11 +48,13 @@ def _listed_groups(path: str) -> list[str]:
     return list(read_lines(Path(path)).values())
 
 
-def _open_table(path: Path, preparation: Preparation, text: bool, groups: str | None) -> Inputs:
+def _open_table(
+    path: Path, preparation: Preparation, text: bool, groups: str | None, labels: str | None
+) -> Inputs:
     table = Table.read(path, preparation.columns or ())
     if table.cells.empty:
         raise InputError(f"{path} has no rows of data.")
-    columns = preparation.columns or table.input_columns(text, groups)
+    columns = preparation.columns or table.input_columns(text, groups, labels)
     clusters = None
     if groups is not None:
         clusters = _listed_groups(groups) if Path(groups).is_file() else table.texts([groups])
@@ -66,7 +71,7 @@ def _open_other(path: Path, preparation: Preparation, text: bool) -> Inputs:
         folder, paths = (path, image_paths(path)) if path.is_dir() else (path.parent, [path])
         names = [one.relative_to(folder).as_posix() for one in paths]
         return Inputs(ImageFiles(paths, preparation), names, preparation)
-    if (array := _read_array(path)) is not None:
+    if (array := read_array(path)) is not None:
         if not holds_images(array):
             return Inputs(array, None, preparation)
         parts = (array[at : at + _IMAGES_AT_ONCE] for at in range(0, len(array), _IMAGES_AT_ONCE))
@@ -83,15 +88,10 @@ def _open_other(path: Path, preparation: Preparation, text: bool) -> Inputs:
     return Inputs(list(lines.values()), [f"line {number}" for number in lines], preparation)
 
 
-def _read_array(path: Path) -> np.ndarray | None:
+def read_array(path: Path) -> np.ndarray | None:
     name = path.name.lower().removesuffix(".gz")
-    try:
-        if name.endswith(".npy"):
-            return read_npy(path)
-        if name.endswith(".npz"):
-            return read_npz(path)[0]
-        return read_idx(path) if name.endswith((".idx", "ubyte")) else None
-    except InputError:
-        raise
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
+    if name.endswith(".npy"):
+        return read_npy(path)
+    if name.endswith(".npz"):
+        return read_npz(path)[0]
+    return read_idx(path) if name.endswith((".idx", "ubyte")) else None

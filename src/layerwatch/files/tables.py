@@ -48,9 +48,9 @@ class Table:
             raise InputError(f"{self.path} has {len(found)} columns named {name!r}.")
         return self.cells.iloc[:, found[0]]
 
-    def input_columns(self, text: bool, groups: str | None) -> list[str]:
+    def input_columns(self, text: bool, *others: str | None) -> list[str]:
         """All but labels, groups and an unnamed index; for text, the only one or `text`."""
-        skipped = _NOT_INPUTS | {column_key(groups or "")}
+        skipped = _NOT_INPUTS | {column_key(name or "") for name in others}
         names = [str(name) for name in self.cells.columns if column_key(name) not in skipped]
         if text and len(names) > 1:
             names = [name for name in names if column_key(name) == "text"]

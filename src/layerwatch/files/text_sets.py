@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from layerwatch.errors import InputError, require
-from layerwatch.files.archive import storable
+from layerwatch.files.archive import fingerprint, storable
 from layerwatch.files.downloads import data_folder, download
 from layerwatch.files.text import aligned_lines
 
@@ -56,6 +56,9 @@ class TextSet:
     def __getitem__(self, rows: torch.Tensor | slice) -> "TextSet":
         chosen = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
         return TextSet([self.sources[at] for at in chosen], [self.targets[at] for at in chosen])
+
+    def fingerprints(self) -> torch.Tensor:
+        return torch.tensor([fingerprint(line.encode()) for line in self.sources], dtype=torch.long)
 
     def translated(self) -> "TextSet":
         return self[torch.tensor([row for row, line in enumerate(self.targets) if line])]

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +34,18 @@ class Training:
     seed: int = 0
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix the CPU's random numbers for a while, and then give the caller's back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 def train(model: nn.Module, data: ImageSet, settings: Training) -> None:
     """Train `model` in place on its own device, and leave it in evaluation mode."""
+    if len(data) < settings.batch_size:
+        raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
     batches = len(data) // settings.batch_size
     device = next(model.parameters()).device
     generator = torch.Generator().manual_seed(settings.seed)
@@ -45,11 +57,7 @@ def train(model: nn.Module, data: ImageSet, settings: Training) -> None:
         weight_decay=settings.weight_decay,
         fused=True,
     )
-    steps = settings.epochs * batches
-    peak = math.ceil(steps / 5)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / peak, (steps - step) / (steps - peak + 1))
-    )
+    schedule = triangle(optimizer, settings.epochs * batches)
     epochs = [torch.randperm(len(data), generator=generator) for _ in range(settings.epochs)]
     order = torch.cat([rows[: batches * settings.batch_size] for rows in epochs])
     model.train()
@@ -61,6 +69,14 @@ def train(model: nn.Module, data: ImageSet, settings: Training) -> None:
         optimizer.step()
         schedule.step()
     model.eval()
+
+
+def triangle(optimizer: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LambdaLR:
+    """A learning rate that rises for a fifth of the steps, and then falls to zero."""
+    peak = math.ceil(steps / 5)
+    return torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / peak, (steps - step) / (steps - peak + 1))
+    )
 
 
 def _augment(images: torch.Tensor, settings: Training, generator: torch.Generator) -> torch.Tensor:
@@ -86,8 +102,7 @@ def trained_resnet(
     if path.exists():
         logger.info("Reusing the network in %s", path)
         return dict(load_archive(path))
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
+    with seeded(settings.seed):
         model = resnet18(data.images.shape[1], int(data.labels.max()) + 1, settings.width)
     deviation, mean = torch.std_mean(to_unit(data.images[:10_000]), dim=(0, 2, 3))
     model.standardize = Standardize(mean, deviation.clamp_min(1 / 255))

@@ -66,26 +66,34 @@ class Translator:
         self, texts: list[str], width: int = 5, shuffle: float = 0
     ) -> list[list[list[Hypothesis]]]:
         """The hypotheses for each piece of each text. No sentence is translated twice."""
-        draws = Draws(0)
-        pieces = [
-            [(*self._prompt, *(_shuffled(ids, shuffle, draws) if shuffle else ids)) for ids in text]
-            for text in self._encoder.pieces(texts)
-        ]
+        pieces = self.tokens(texts, shuffle)
         new = {ids for text in pieces for ids in text if (ids, width) not in self._found}
         for batch in progress(list(_by_length(new, _TOKENS_AT_ONCE // width)), "Translating"):
-            limits = [min(2 * len(ids) + 10, self._encoder.limit - 2) for ids in batch]
+            limits = [min(2 * len(ids) + 10, self.limit - 2) for ids in batch]
             with torch.no_grad():
-                longest = torch.tensor(limits, device=self._device)
-                beams = beam_search(self._start(batch), longest, width)
+                longest = torch.tensor(limits, device=self.device)
+                beams = beam_search(self.start(batch), longest, width)
             self._found |= {(ids, width): beam for ids, beam in zip(batch, beams, strict=True)}
         return [[self._found[ids, width] for ids in text] for text in pieces]
 
+    def tokens(self, texts: list[str], shuffle: float = 0) -> list[list[Tokens]]:
+        """Each text's pieces, each after the prompt."""
+        draws = Draws(0)
+        return [
+            [(*self._prompt, *(_shuffled(ids, shuffle, draws) if shuffle else ids)) for ids in text]
+            for text in self._encoder.pieces(texts)
+        ]
+
     @property
-    def _device(self) -> torch.device:
+    def limit(self) -> int:
+        return self._encoder.limit
+
+    @property
+    def device(self) -> torch.device:
         return next(self.model.parameters()).device
 
-    def _start(self, batch: Sequence[Sequence[int]]) -> Decoding:
-        rows = [torch.tensor(ids, device=self._device) for ids in batch]
+    def start(self, batch: Sequence[Sequence[int]]) -> Decoding:
+        rows = [torch.tensor(ids, device=self.device) for ids in batch]
         ids = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id)
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         return start_decoding(self.model, ids, mask)

@@ -25,6 +25,8 @@ def image_report(
     }
     if len(tables["importance"]):
         pictures["importance.png"] = figures.importance_heat_map(tables["importance"])
+    if len(tables["accuracy"]):
+        pictures["accuracy.png"] = figures.accuracy_estimates(tables["accuracy"])
     records = {name: table.to_dict("records") for name, table in tables.items()}
     sizes = sorted(tables["by_size"]["n"].unique())
     page = render(

@@ -1,1 +1,1 @@
-"""Batched KS tests, permutation tests and intervals."""
+"""Batched KS tests, permutation tests, sequential tests and a small classifier."""

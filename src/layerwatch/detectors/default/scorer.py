@@ -44,16 +44,20 @@ class Scorer:
 
     def features(self, values: torch.Tensor) -> torch.Tensor:
         """What the recognizer learns from."""
-        return self._describe(values)[0]
+        return self._whiten(values)[0]
 
     def evidence(self, values: torch.Tensor) -> torch.Tensor:
-        features, distances, coordinates = self._describe(values)
+        return self.describe(values)[1]
+
+    def describe(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features and the evidence."""
+        features, distances, coordinates = self._whiten(values)
         odds = self.recognizer.log_odds(features) if self.recognizer else features[:, :0]
         # Rounding keeps equal examples tied, though arithmetic varies with the batch's size.
         fine = (torch.cat([distances, coordinates], 1) * 256).round() / 256
-        return torch.cat([(odds * 32).round() / 32, fine], 1)
+        return features, torch.cat([(odds * 32).round() / 32, fine], 1)
 
-    def _describe(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def _whiten(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         features, distances, coordinates = [], [], []
         runs = values.split([len(whitening.mean) for whitening in self.whitenings.values()], 1)
         widths = self.coordinate_widths

@@ -6,7 +6,9 @@ from typing import Any
 from kedro.pipeline import Node, Pipeline
 
 from layerwatch.benchmark import tables
+from layerwatch.benchmark.accuracy import accuracy_table
 from layerwatch.benchmark.failing_loudly import failing_loudly
+from layerwatch.benchmark.streams import stream_delays
 from layerwatch.benchmark.subject import Subject
 from layerwatch.benchmark.suite import Protocol, Suite
 from layerwatch.files.image_sets import ImageSet
@@ -38,5 +40,17 @@ def create_pipeline() -> Pipeline:
             ),
             *grid_nodes(output="runs"),
             Node(tables.summary, "runs", "summary", name="summarize"),
+            Node(
+                accuracy_table,
+                ["suite", "protocol", "readings", "detectors", "values"],
+                "accuracy",
+                name="estimate_accuracy",
+            ),
+            Node(
+                stream_delays,
+                ["suite", "protocol", "detector", "values", "params:false_alarm_every"],
+                "delays",
+                name="watch_streams",
+            ),
         ]
     )

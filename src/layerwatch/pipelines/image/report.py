@@ -3,6 +3,7 @@
 import pandas as pd
 from kedro.pipeline import Node, Pipeline
 
+from layerwatch.benchmark.accuracy import accuracy_errors
 from layerwatch.benchmark.study import Study
 from layerwatch.benchmark.suite import Protocol, Suite, sample_images
 from layerwatch.benchmark.tables import mean_power
@@ -15,6 +16,7 @@ def write_report(
     protocol: Protocol,
     baseline: str,
     tolerance: float,
+    every: int,
     runs: pd.DataFrame,
     **tables: pd.DataFrame,
 ) -> tuple[str, dict[str, bytes]]:
@@ -25,12 +27,26 @@ def write_report(
         "pool_size": len(suite.labels) - protocol.reference_size,
         "baseline": baseline,
         "tolerance": tolerance,
+        "every": every,
+        "errors": accuracy_errors(tables["accuracy"]),
     }
     return image_report(tables, sample_images(suite), facts)
 
 
 def create_pipeline() -> Pipeline:
-    data = ("suite", "study", "protocol", "runs", "summary", "differences", "harm", "importance")
+    data = (
+        "suite",
+        "study",
+        "protocol",
+        "runs",
+        "summary",
+        "differences",
+        "harm",
+        "importance",
+        "accuracy",
+        "delays",
+    )
     inputs = {name: name for name in data}
     inputs |= {"baseline": "params:baseline", "tolerance": "params:harm_tolerance"}
+    inputs |= {"every": "params:false_alarm_every"}
     return Pipeline([Node(write_report, inputs, ["report", "figures"], name="write_report")])

@@ -1,24 +1,15 @@
-"""The `layerwatch` command. Heavy imports wait until a command runs."""
+"""The commands that work on a user's model and files."""
 
-import contextlib
 import json
 import sys
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from layerwatch.errors import InputError
+from layerwatch.cli.guard import EXISTING, NEW_FILE, SHIFT, guarded, refuse_overwriting
 
-SHIFT, ERROR = 1, 2
-
-# Kedro adds this group's commands to its own, and refuses a cli.py without one.
-cli = click.Group()
-
-_EXISTING = click.Path(exists=True, path_type=Path)
-_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _MODEL_OPTIONS = ("model", "weights", "model_args", "tokenizer", "device")
 
 
@@ -40,7 +31,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME, "
             "hf:NAME or fairseq:CHECKPOINT.",
         ),
-        click.option("--weights", type=_EXISTING, help="A state dict: .pt, .safetensors or .npz."),
+        click.option("--weights", type=EXISTING, help="A state dict: .pt, .safetensors or .npz."),
         click.option(
             "--model-args",
             type=_json_object,
@@ -57,36 +48,12 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@contextlib.contextmanager
-def _guarded() -> Iterator[None]:
-    """No failure may exit with 1, and nothing that a model prints may reach the JSON."""
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    except (InputError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(ERROR)
-    except BaseException:
-        traceback.print_exc()
-        sys.exit(ERROR)
-
-
-def _refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(path and output.samefile(path) for path in inputs):
-        raise InputError(f"{output} is one of the inputs; choose another file to write.")
-
-
-@click.group()
-@click.version_option(package_name="layerwatch")
-def main() -> None:
-    """Detect that a PyTorch network's inputs have shifted."""
-
-
-@main.command()
-@click.argument("reference", type=_EXISTING)
+@click.command()
+@click.argument("reference", type=EXISTING)
 @_shared_options
-@click.option("--out", "-o", type=_NEW_FILE, default="detector.lw", show_default=True)
-@click.option("--anomalies", type=_EXISTING, help="Examples of a shift that you expect.")
+@click.option("--out", "-o", type=NEW_FILE, default="detector.lw", show_default=True)
+@click.option("--anomalies", type=EXISTING, help="Examples of a shift that you expect.")
+@click.option("--labels", help="For estimating accuracy: a file, a column, or `subfolders`.")
 @click.option("--alpha", default=0.05, show_default=True, help="The false-alarm rate.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--method", default="default", show_default=True)
@@ -104,10 +71,10 @@ def fit(
 
     REFERENCE is a folder of images, .npy, .npz, IDX, lines of text, CSV, JSON Lines or Parquet.
     """
-    with _guarded():
+    with guarded():
         from layerwatch import commands
 
-        _refuse_overwriting(out, reference, anomalies, options["weights"])
+        refuse_overwriting(out, reference, anomalies, options["weights"])
         loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
         preparation = ("size", "channels", "mean", "deviation", "columns")
         settings = {name: options[name] for name in ("alpha", "seed", "method", "batch_size")}
@@ -117,32 +84,35 @@ def fit(
             out,
             anomalies,
             groups,
+            options["labels"],
             {name: options[name] for name in preparation if options[name]},
             settings | {"layers": options["layers"] or None},
         )
     click.echo(f"Saved the detector to {out}")
 
 
-@main.command()
-@click.argument("window", type=_EXISTING)
+@click.command()
+@click.argument("window", type=EXISTING)
 @_shared_options
-@click.option("--detector", "-d", type=_EXISTING, default="detector.lw", show_default=True)
+@click.option("--detector", "-d", type=EXISTING, default="detector.lw", show_default=True)
+@click.option("--tolerance", default=0.02, show_default=True, help="A harmless loss of accuracy.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@click.option("--report", type=_NEW_FILE, help="Write an HTML page with the suspect inputs.")
+@click.option("--report", type=NEW_FILE, help="Write an HTML page with the suspect inputs.")
 def check(
     window: Path,
     detector: Path,
     groups: str | None,
+    tolerance: float,
     as_json: bool,
     report: Path | None,
     **model: Any,
 ) -> None:
     """Test WINDOW for a shift. Exits with 0 for none, 1 for a shift and 2 for an error."""
-    with _guarded():
+    with guarded():
         from layerwatch import commands
 
-        _refuse_overwriting(report, window, detector, model["weights"])
-        result = commands.check(commands.open_model(**model), window, detector, groups)
+        refuse_overwriting(report, window, detector, model["weights"])
+        result = commands.check(commands.open_model(**model), window, detector, groups, tolerance)
         if report is not None:
             result.to_html(report)
         text = result.to_json() if as_json else repr(result)

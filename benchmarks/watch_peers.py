@@ -1,0 +1,96 @@
+"""Detection delay and time beside alibi-detect's MMDDriftOnline. Run `make peers` first."""
+
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from common import publish, shifted
+
+from layerwatch import Detector
+from layerwatch.benchmark.streams import first_alarm
+from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
+from layerwatch.detectors.window import read_window
+
+REFERENCE, POOL, CALM, LONGEST = 2000, 4000, 50, 300
+SHIFTS = ("m_gn", "l_gn", "s_img", "m_img", "l_img", "adv")
+CLEAN_STREAMS, CLEAN_LENGTH, STREAMS = 8, 3000, 4
+
+
+def false_alarm_gap(test: SequentialTest, streams: list[torch.Tensor]) -> float:
+    alarms = 0
+    for stream in streams:
+        while (gap := first_alarm(test, stream)) < np.inf:
+            alarms, stream = alarms + 1, stream[int(gap) :]
+    return CLEAN_STREAMS * CLEAN_LENGTH / max(1e-9, alarms)
+
+
+def main() -> None:
+    subject, suite = shifted("cifar10", REFERENCE + POOL)
+    generator, model = np.random.default_rng(0), subject.model
+    reference = suite.versions["none"][:REFERENCE] / 255
+    pool = torch.cat([suite.versions[name][REFERENCE:] for name in ("none", *SHIFTS)]) / 255
+    clean = [generator.permutation(POOL)[:CLEAN_LENGTH] for _ in range(CLEAN_STREAMS)]
+    cases = [
+        (shift, delta) for shift in SHIFTS for delta in (0.1, 0.5, 1.0) for _ in range(STREAMS)
+    ]
+    streams = []
+    for shift, delta in cases:
+        moved = (generator.random(CALM + LONGEST) < delta) & (np.arange(CALM + LONGEST) >= CALM)
+        streams.append(
+            generator.permutation(POOL)[: len(moved)] + POOL * (1 + SHIFTS.index(shift)) * moved
+        )
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        hidden = [torch.cat([model[:-1](x) for x in some.split(256)]) for some in (reference, pool)]
+        np.savez(Path(folder) / "streams.npz", *hidden, clean, streams, CALM)
+        peer = Path(__file__).with_name("watch_peers_alibi.py")
+        subprocess.run([".venv-peers/bin/python", peer, folder], check=True)
+        theirs = dict(np.load(Path(folder) / "alibi.npz"))
+
+    detector = Detector(model).fit(reference)
+    parts = pool.split(POOL)
+    evidence = torch.cat([read_window(subject.network, detector.fitted, x).evidence for x in parts])
+    tests = [
+        SequentialTest(detector.fitted.aggregator, Guarantee(every))
+        for every in (1000, 500, 250, 120, 60)
+    ]
+    gaps = [false_alarm_gap(test, [evidence[rows] for rows in clean]) for test in tests]
+    matched = max([0, *(at for at, gap in enumerate(gaps) if gap >= theirs["gap"])])
+    seconds = []
+    with torch.inference_mode():
+        for watched in (False, True) * 4:
+            monitor, start = detector.watch(1e12) if watched else None, time.perf_counter()
+            for image in pool[:160].split(1):
+                model(image)
+            if monitor:
+                monitor.close()
+            seconds.append((time.perf_counter() - start) / 160)
+    added = np.median(np.diff(seconds)[::2])
+    results = [("MMDDriftOnline", theirs["gap"], theirs["seconds"], theirs["delays"])]
+    for at in dict.fromkeys((0, matched)):
+        delays = [min(LONGEST, first_alarm(tests[at], evidence[rows], CALM)) for rows in streams]
+        results.append(
+            (f"Layerwatch, {tests[at].guarantee.false_alarm_every}", gaps[at], added, delays)
+        )
+    deltas = np.array([delta for _, delta in cases])
+    rows = [
+        {
+            "method": name,
+            "between_false_alarms": float(gap),
+            "ms": 1000 * float(each),
+            "delay": np.mean(delays),
+        }
+        | {
+            f"delay_at_{delta}": np.array(delays)[deltas == delta].mean()
+            for delta in (0.1, 0.5, 1.0)
+        }
+        for name, gap, each, delays in results
+    ]
+    publish("watch_peers", pd.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+"""The `layerwatch` command. Heavy imports wait until a command runs."""
+
+import click
+
+from layerwatch.cli import detect, operate
+
+# Kedro adds this group's commands to its own, and refuses a `cli` module without one.
+cli = click.Group()
+
+
+@click.group(commands=[detect.fit, detect.check, *operate.COMMANDS])
+@click.version_option(package_name="layerwatch")
+def main() -> None:
+    """Detect that a PyTorch network's inputs have shifted."""

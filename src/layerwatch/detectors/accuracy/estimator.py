@@ -1,0 +1,112 @@
+"""The chance that each answer is right, and from it a window's accuracy."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
+from layerwatch.files.archive import storable
+from layerwatch.statistics import perceptron
+
+_NINETY_PERCENT = 1.645
+# How unlike their classes examples must look, in deviations, before class balance is trusted.
+_UNLIKE_FROM, _UNLIKE_FULLY = 0.3, 0.6
+# An imbalance can multiply the loss that single answers show, but cannot make one out of nothing.
+_MOST_MULTIPLIED = 5
+# The model's own error, as a share of the estimated loss and outright for unlike examples.
+_RELATIVE_ERROR, _OUTRIGHT_ERROR = 0.3, 0.02
+_BALANCING_ROUNDS = 30
+
+
+@storable
+@dataclass(frozen=True)
+class SecondOpinion:
+    """A probe names the class from the inner layers; `blend` weighs that with the softmax."""
+
+    probe: list[torch.Tensor]
+    blend: torch.Tensor
+
+    def chances(self, softmax: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        """Each class's chance of being the true one."""
+        opinion, answers = self.opinion(features), softmax.argmax(1, keepdim=True)
+        right = (cues(softmax, opinion) @ self.blend).sigmoid()[:, None]
+        others = (opinion + 1e-4).scatter(1, answers, 0)
+        return (others / others.sum(1, keepdim=True) * (1 - right)).scatter(1, answers, right)
+
+    def opinion(self, features: torch.Tensor) -> torch.Tensor:
+        return perceptron.forward(self.probe, features).softmax(1)
+
+
+def cues(softmax: torch.Tensor, opinion: torch.Tensor) -> torch.Tensor:
+    """How sure the model is, how much the probe agrees, and a constant."""
+    best, agreed = softmax.topk(2), opinion.gather(1, softmax.argmax(1, keepdim=True))[:, 0]
+    lead = -best.values.clamp_min(1e-7).log().diff()[:, 0]
+    entropy = -torch.xlogy(softmax, softmax).sum(1)
+    own = lead.log1p(), (entropy + 1e-4).log() / 3, best.values[:, 0]
+    return torch.stack([*own, agreed, agreed.logit(1e-3) / 3, torch.ones_like(lead)], 1)
+
+
+@storable
+@dataclass(frozen=True)
+class AccuracyEstimator:
+    """`usual` holds the clean mean of each distance, and of the chance of being right, by answer.
+
+    `accuracy` was counted on `size` calibration examples, and `scale` fits their estimate to it.
+    """
+
+    opinions: list[SecondOpinion]
+    first_feature: int
+    distances: list[int]
+    prior: torch.Tensor
+    usual: torch.Tensor
+    spread: torch.Tensor
+    accuracy: float
+    size: int
+    scale: float
+
+    @property
+    def classes(self) -> int:
+        return len(self.prior)
+
+    def examine(
+        self, values: torch.Tensor, features: torch.Tensor, evidence: torch.Tensor
+    ) -> torch.Tensor:
+        """By example: each class's chance, its answer, its distances, and that it is right."""
+        softmax, inner = values[:, -self.classes :], features[:, self.first_feature :]
+        chances = torch.stack([one.chances(softmax, inner) for one in self.opinions]).mean(0)
+        answers = softmax.argmax(1, keepdim=True)
+        return torch.cat(
+            [chances, answers, evidence[:, self.distances], chances.gather(1, answers)], 1
+        )
+
+    def estimate(self, examined: torch.Tensor, tolerance: float, shifted: bool) -> AccuracyEstimate:
+        chances, answers = examined[:, : self.classes].double(), examined[:, self.classes].long()
+        right, count = float(examined[:, -1].mean()), len(examined)
+        moves = (examined[:, self.classes + 1 :] - self.usual[answers]).mean(0)
+        sizes = torch.cat([moves[:-1].abs(), -moves[-1:]]) / self.spread
+        unlike = (float(sizes.max()) - _UNLIKE_FROM) / (_UNLIKE_FULLY - _UNLIKE_FROM)
+        unlike = min(1, max(0, unlike)) * shifted
+        balanced = float(self._balanced(chances, unlike).gather(1, answers[:, None]).mean())
+        right = max(balanced, right + _MOST_MULTIPLIED * min(0, float(moves[-1])))
+        value = min(right * self.scale, max(right, self.accuracy))
+        mixed = (value * count + 1) / (count + 2)
+        noise = mixed * (1 - mixed) / count + self.accuracy * (1 - self.accuracy) / self.size
+        own_error = _RELATIVE_ERROR * abs(self.accuracy - value) + _OUTRIGHT_ERROR * unlike
+        reach = math.hypot(_NINETY_PERCENT * noise**0.5, own_error)
+        harmful = shifted and self.accuracy - value > tolerance
+        bounds = max(0, value - reach), min(1, value + reach)
+        return AccuracyEstimate(value, *bounds, self.accuracy, harmful)
+
+    def _balanced(self, chances: torch.Tensor, trust: float) -> torch.Tensor:
+        """A damaged input tends to get one favourite answer. So rescale the chances until the
+        classes are nearer their usual shares, by as much as the window's size can show.
+        """
+        shares = chances.mean(0)
+        imbalance = len(chances) * float(((shares - self.prior).square() / self.prior).sum())
+        trust *= max(0, 1 - (self.classes - 1) / max(imbalance, 1e-9))
+        wanted = shares + trust * (self.prior - shares)
+        for _ in range(_BALANCING_ROUNDS if trust else 0):
+            chances = (chances + 1e-9) * wanted / (chances.mean(0) + 1e-9)
+            chances = chances / chances.sum(1, keepdim=True)
+        return chances

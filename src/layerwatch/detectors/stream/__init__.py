@@ -1,0 +1,1 @@
+"""Watch a stream of inputs with a sequential test."""

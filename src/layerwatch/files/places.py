@@ -1,0 +1,111 @@
+"""Files on this machine or in a bucket, behind one interface."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+from layerwatch.errors import InputError, require
+from layerwatch.files.archive import archive_bytes, load_archive
+from layerwatch.files.atomic import write_atomically
+
+
+def store_root() -> str:
+    """Where pipelines and flows keep what they make."""
+    return os.environ.get("LAYERWATCH_STORE", "").rstrip("/") or "data"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Changes whenever a file is written. `modified` is in seconds since the epoch."""
+
+    size: int
+    modified: float
+    tag: str = ""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path, or a URL such as s3://bucket/folder."""
+
+    url: str
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(f"{self.url.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def _remote(self) -> bool:
+        return "://" in self.url
+
+    @property
+    def _system(self) -> Any:
+        protocol = self.url.partition("://")[0] if self._remote else "file"
+        if protocol == "s3":
+            require("s3fs", "cluster")
+        return fsspec.filesystem(protocol, use_listings_cache=False)
+
+    @property
+    def link(self) -> str:
+        return self.url if self._remote else Path(self.url).resolve().as_uri()
+
+    def exists(self) -> bool:
+        return bool(self._system.exists(self.url))
+
+    def read(self) -> bytes:
+        return bytes(self._system.cat_file(self.url))
+
+    def write(self, content: bytes | str, exclusive: bool = False) -> None:
+        """Whole or not at all. With `exclusive`, an existing file raises FileExistsError."""
+        if not self._remote:
+            return write_atomically(self.url, content, exclusive)
+        data = content.encode() if isinstance(content, str) else content
+        return self._system.pipe_file(self.url, data, mode="create" if exclusive else "overwrite")  # type: ignore[no-any-return]
+
+    def load(self) -> Any:
+        with self.local_copy() as path:
+            return load_archive(path)
+
+    def save(self, content: Any) -> None:
+        self.write(archive_bytes(content))
+
+    def delete(self) -> None:
+        try:
+            self._system.rm_file(self.url)
+        except FileNotFoundError:
+            return
+
+    def files(self) -> dict[str, Stamp]:
+        """Every file at or below here, by its name from here, without hidden ones."""
+        system = self._system
+        root = system._strip_protocol(self.url)
+        found = {
+            name.removeprefix(root).lstrip("/"): _stamp(facts)
+            for name, facts in system.find(self.url, detail=True).items()
+        }
+        return {name: found[name] for name in sorted(found) if "/." not in f"/{name}"}
+
+    @contextmanager
+    def local_copy(self) -> Iterator[Path]:
+        if not self._remote:
+            yield Path(self.url)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / self.url.rpartition("/")[2]
+            self._system.get_file(self.url, str(path))
+            try:
+                yield path
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), self.url)) from error
+
+
+def _stamp(facts: dict[str, Any]) -> Stamp:
+    modified = facts["mtime"] if "mtime" in facts else facts["LastModified"].timestamp()
+    return Stamp(facts["size"], modified, facts.get("ETag", ""))

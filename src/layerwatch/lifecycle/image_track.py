@@ -1,0 +1,108 @@
+"""Checks and retraining for an image classifier."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import torch
+
+from layerwatch.benchmark.subject import Subject
+from layerwatch.corruptions.bank import corrupt_images
+from layerwatch.errors import InputError, unknown, with_settings
+from layerwatch.files.arrays import read_npz
+from layerwatch.files.image_sets import ImageSet, to_bytes
+from layerwatch.files.images import holds_images, is_image, read_image, unit_images
+from layerwatch.files.preparation import Preparation
+from layerwatch.lifecycle.track import Original, Weights
+from layerwatch.models.training import Training, predict, train
+
+_UNLABELLED = -1
+
+
+@dataclass
+class ImageTrack:
+    """The pipeline supplies the data's two parts, the first weights and a way to build on them."""
+
+    split: Callable[[], tuple[ImageSet, ImageSet]]
+    first_weights: Callable[[ImageSet], Weights]
+    build_on: Callable[[Weights, ImageSet], Subject]
+    detector_settings: dict[str, Any]
+    classes: list[str] | None = None
+
+    @cached_property
+    def _parts(self) -> tuple[ImageSet, ImageSet]:
+        return self.split()
+
+    def original(self) -> Original:
+        training, held_out = self._parts
+        weights = self.first_weights(training)
+        if not len(training):  # The user's model was trained elsewhere.
+            training, held_out = held_out[::3], ImageSet.join([held_out[1::3], held_out[2::3]])
+        return Original(weights, training, held_out[::2], held_out[1::2])
+
+    def build(self, weights: Weights) -> Subject:
+        return self.build_on(weights, self._parts[1])
+
+    def takes(self, name: str) -> bool:
+        return is_image(Path(name)) or name.lower().endswith(".npz")
+
+    def companions(self, name: str) -> list[str]:
+        return []
+
+    def read(self, path: Path, name: str, labelled: bool) -> ImageSet:
+        """Images are brought to the size and channels of the original ones."""
+        if is_image(path):
+            pixels = read_image(path)[None]
+            labels = [self._class_of(name)] if labelled else None
+        else:
+            pixels, listed = read_npz(path)
+            labels = None if listed is None else listed.tolist()
+            if not holds_images(pixels) or (labelled and len(labels or ()) != len(pixels)):
+                raise InputError(f"{name} must hold uint8 `images`{', with `labels`' * labelled}.")
+        shape = channels, height, width = self._parts[1].images.shape[1:]
+        images = unit_images(pixels, Preparation(height if height == width else None, channels))
+        if images.shape[1:] != shape or not images.isfinite().all():
+            raise InputError(f"{name} must hold finite pixels of the shape {tuple(shape)}.")
+        if not labelled:
+            return ImageSet(to_bytes(images), torch.full((len(images),), _UNLABELLED))
+        if odd := set(labels or ()) - set(range(self._class_count)):
+            raise InputError(f"{name} has the label {odd.pop()!r}, which is not a class.")
+        return ImageSet(to_bytes(images), torch.tensor(labels, dtype=torch.long))
+
+    @cached_property
+    def _class_count(self) -> int:
+        return 1 + int(torch.cat([part.labels for part in self._parts]).max())
+
+    def _class_of(self, name: str) -> int:
+        """The nearest folder above the image that is named after a class."""
+        names = [str(one).casefold() for one in self.classes or range(self._class_count)]
+        folders = [folder.strip().casefold() for folder in PurePosixPath(name).parent.parts]
+        for folder in reversed(folders):
+            if folder in names:
+                return names.index(folder)
+        raise unknown("class folder", "/".join(folders), names)
+
+    def inputs(self, subject: Subject, examples: ImageSet) -> Any:
+        return subject.inputs(examples.images)
+
+    def labels(self, examples: ImageSet) -> torch.Tensor | None:
+        return None if _UNLABELLED in examples.labels else examples.labels
+
+    def corruptions(self) -> list[str]:
+        return ["noise", "blur", "warp", "exposure", "occlusion"]
+
+    def corrupt(self, examples: ImageSet, name: str, seed: int) -> ImageSet:
+        return replace(examples, images=corrupt_images(examples.images, name, seed))
+
+    def quality(self, subject: Subject, examples: ImageSet) -> torch.Tensor:
+        return (predict(subject, examples.images) == examples.labels).double()
+
+    def train(self, weights: Weights, examples: ImageSet, settings: dict[str, Any]) -> Weights:
+        subject, settings = self.build(weights), dict(settings)
+        if settings.pop("from_scratch", False):
+            for layer in subject.modules():
+                getattr(layer, "reset_parameters", lambda: None)()
+        train(subject, examples, with_settings(Training, settings))
+        return dict(subject.model.cpu().state_dict())

@@ -1,0 +1,34 @@
+"""An append-only record, safe against crashes and against two writers."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from layerwatch.files.places import Place
+
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Journal:
+    """One JSON file an entry, numbered from 1. Creating the next file is the commit."""
+
+    place: Place
+
+    def _names(self) -> list[str]:
+        return [name for name in self.place.files() if name.removesuffix(".json").isdecimal()]
+
+    def entries(self, last: int | None = None) -> list[Entry]:
+        names = self._names()[-last:] if last else self._names()
+        return [json.loads((self.place / name).read()) for name in names]
+
+    def last(self) -> Entry | None:
+        return next(iter(self.entries(last=1)), None)
+
+    def append(self, after: Entry | None, **facts: Any) -> Entry:
+        """Raises FileExistsError if another entry has come `after` that one in the meantime."""
+        number = after["number"] + 1 if after else 1
+        entry = {"number": number, "time": datetime.now(UTC).isoformat("T", "seconds"), **facts}
+        (self.place / f"{number:09}.json").write(json.dumps(entry, indent=1), exclusive=True)
+        return entry

@@ -1,0 +1,46 @@
+"""The settings of checks and of retraining."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from layerwatch.errors import with_settings
+
+
+@dataclass(frozen=True)
+class Checking:
+    """A file is left alone for `settle_seconds` after it was last written."""
+
+    false_alarm_every: float = 1_000_000
+    block: int = 1
+    tolerance: float = 0.02
+    effect_threshold: float = 0.2
+    settle_seconds: float = 60
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Quality is accuracy, or chrF divided by 100. False alarms are counted above alpha."""
+
+    gain_on_new: float = 0.01
+    loss_on_old: float = 0.01
+    extra_false_alarms: float = 0.1
+    lost_power: float = 0.2
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    """`store` holds versions and history; `arrivals` and `labelled` are the user's folders."""
+
+    store: str
+    arrivals: str
+    labelled: str
+    checking: Checking = Checking()
+    margins: Margins = Margins()
+    retraining: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Lifecycle":
+        nested = {"checking": Checking, "margins": Margins}
+        built = {key: with_settings(kind, settings.get(key, {})) for key, kind in nested.items()}
+        return with_settings(cls, {**settings, **built})

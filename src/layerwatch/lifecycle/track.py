@@ -1,0 +1,55 @@
+"""What checks and retraining need to know of images or of text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from layerwatch.benchmark.study import Studied
+
+# An ImageSet or a TextSet: both have a length, take rows, join and give fingerprints.
+Examples = Any
+Weights = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Original:
+    """The first network, and old data in three parts that share no example."""
+
+    weights: Weights
+    training: Examples
+    gate: Examples
+    reference: Examples
+
+
+class Track(Protocol):
+    @property
+    def detector_settings(self) -> dict[str, Any]: ...
+
+    def original(self) -> Original: ...
+
+    def build(self, weights: Weights) -> Studied: ...
+
+    def takes(self, name: str) -> bool:
+        """Whether a file of this name holds inputs."""
+
+    def companions(self, name: str) -> list[str]:
+        """The other files that a labelled file needs."""
+
+    def read(self, path: Path, name: str, labelled: bool) -> Examples: ...
+
+    def inputs(self, subject: Any, examples: Examples) -> Any: ...
+
+    def labels(self, examples: Examples) -> torch.Tensor | None:
+        """Classes for estimating accuracy, if every example has one."""
+
+    def corruptions(self) -> list[str]:
+        """A few of each kind, to measure a detector's power with."""
+
+    def corrupt(self, examples: Examples, name: str, seed: int) -> Examples: ...
+
+    def quality(self, subject: Any, examples: Examples) -> torch.Tensor:
+        """From 0 to 1, for each example."""
+
+    def train(self, weights: Weights, examples: Examples, settings: dict[str, Any]) -> Weights: ...

@@ -1,0 +1,82 @@
+"""Versions of a network with its detector, and which of them is promoted."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from layerwatch.errors import InputError, unknown
+from layerwatch.files.places import Place
+from layerwatch.lifecycle.journal import Entry, Journal
+
+
+@dataclass(frozen=True)
+class Version:
+    """A folder that never changes once its `version.json` exists."""
+
+    name: str
+    place: Place
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(json.loads((self.place / "version.json").read()))
+
+    def load(self, part: str) -> Any:
+        """`weights`, `detector`, or `learnt`: the fingerprints of the inbox as it then was."""
+        return (self.place / f"{part}.lw").load()
+
+
+@dataclass(frozen=True)
+class Versions:
+    place: Place
+
+    @property
+    def promotions(self) -> Journal:
+        return Journal(self.place / "promotions")
+
+    def __getitem__(self, name: str) -> Version:
+        return Version(name, self.place / "versions" / name)
+
+    def promoted(self) -> Version | None:
+        entry = self.promotions.last()
+        return None if entry is None else self[entry["version"]]
+
+    def store(
+        self, parts: Mapping[str, Any], pages: Mapping[str, str], facts: Mapping[str, Any]
+    ) -> Version:
+        """Write a new version in full. Nothing uses it until it is promoted."""
+        version = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"]
+        try:
+            for name, part in parts.items():
+                (version.place / f"{name}.lw").save(part)
+            for name, text in {**pages, "version.json": json.dumps(facts, indent=1)}.items():
+                (version.place / name).write(text)
+        except OSError:  # Leftovers would keep a full disk full.
+            for name in version.place.files():
+                (version.place / name).delete()
+            raise
+        return version
+
+    def promote(self, version: Version, after: Entry | None, reason: str) -> bool:
+        """False if another promotion has come since `after`, which the gates compared with."""
+        try:
+            self.promotions.append(after, version=version.name, reason=reason)
+        except FileExistsError:
+            return False
+        return True
+
+    def roll_back(self, to: str | None = None) -> Version:
+        """Promote an earlier version again: by default, the one that the current one replaced."""
+        entries = self.promotions.entries()
+        if not entries:
+            raise InputError(f"No version has been promoted in {self.place}.")
+        target = to or self[entries[-1]["version"]].facts["parent"]
+        if target is None:
+            raise InputError(f"{entries[-1]['version']} is the first version.")
+        if target not in (known := dict.fromkeys(entry["version"] for entry in entries)):
+            raise unknown("promoted version", target, known)
+        if not self.promote(self[target], entries[-1], "rolled back"):
+            raise InputError("Another version was promoted just now. Look, and try again.")
+        return self[target]

@@ -1,0 +1,35 @@
+"""Build what checks and retraining work on, from the pipelines' own nodes and configuration."""
+
+from functools import partial
+from typing import Any
+
+from layerwatch.errors import unknown
+from layerwatch.lifecycle.image_track import ImageTrack
+from layerwatch.lifecycle.retraining import Retraining
+from layerwatch.lifecycle.settings import Lifecycle
+from layerwatch.lifecycle.text_track import TextTrack
+from layerwatch.lifecycle.track import Track
+from layerwatch.pipelines.image import ingest, train_model
+from layerwatch.pipelines.translation.train_model import build_network
+
+
+def open_track(context: Any, name: str) -> Retraining:
+    """`context` is Kedro's. Nothing is loaded until it is needed."""
+    if name not in context.params["lifecycle"]:
+        raise unknown("track", name, context.params["lifecycle"])
+    settings, own = dict(context.params["lifecycle"][name]), context.params[name]
+    source, device = context.catalog.get(f"{name}.source"), context.params["device"]
+    track: Track
+    if name == "image":
+        chosen = {"model": own["model"], "device": device}
+        track = ImageTrack(
+            lambda: ingest.hold_out(source.load(), own["data"]),
+            partial(train_model.obtain_weights, training=own["training"], **chosen),
+            partial(train_model.build_network, **chosen),
+            own["detector"],
+            settings.pop("classes"),
+        )
+    else:
+        load = partial(build_network, own["model"], device)
+        track = TextTrack(source.clean_lines, load, own["detector"], source.language)
+    return Retraining(track, Lifecycle.of(settings))

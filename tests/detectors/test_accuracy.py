@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from support import mlp
+
+from layerwatch import Detector
+from layerwatch.cli import main
+from layerwatch.models.small_cnn import small_cnn
+from layerwatch.models.training import Training, seeded, train
+
+
+@pytest.fixture(scope="module")
+def fitted(digits):
+    with seeded(0):
+        model = small_cnn()
+    train(model, digits[:2500], Training(epochs=4, batch_size=64, learning_rate=0.05))
+    reference = digits[2500:4000]
+    return model, Detector(model).fit(reference.images / 255, labels=reference.labels)
+
+
+def truth(model, images, labels):
+    return float((model(images).argmax(1) == labels).float().mean())
+
+
+def test_the_estimate_follows_shifts_that_fitting_never_saw(fitted, digits):
+    (model, detector), images, labels = fitted, digits.images[4000:] / 255, digits.labels[4000:]
+    clean = detector.test(images)
+    assert clean.accuracy.low <= truth(model, images, labels) <= clean.accuracy.high
+    assert clean.accuracy.high - clean.accuracy.low < 0.06
+    stripes = images * (torch.arange(28) % 7 < 3)
+    for shifted in (1 - images, stripes, torch.cat([stripes[:500], images[500:]])):
+        result, real = detector.test(shifted), truth(model, shifted, labels)
+        confidence = float(model(shifted).softmax(1).amax(1).mean().detach())
+        assert abs(result.estimated_accuracy - real) < max(0.06, abs(confidence - real) / 2)
+        assert result.harmful
+        assert not detector.test(shifted, tolerance=0.99).harmful
+    assert "harmful" in repr(result)
+
+
+def test_a_new_class_balance_or_faint_noise_is_harmless(fitted, digits):
+    zeros = digits.images[4000:][digits.labels[4000:] == 0] / 255
+    for window in (zeros, (zeros + 0.02 * torch.randn_like(zeros)).clamp(0, 1)):
+        result = fitted[1].test(window)
+        assert result.shifted
+        assert result.estimated_accuracy > 0.85
+
+
+def test_it_is_saved_and_the_monitor_agrees(fitted, digits, tmp_path):
+    (model, detector), window = fitted, 1 - digits.images[4000:4300] / 255
+    detector.save(tmp_path / "detector.lw")
+    expected = detector.test(window).accuracy
+    loaded = Detector.load(tmp_path / "detector.lw", model)
+    assert loaded.test(window).estimated_accuracy == pytest.approx(expected.value)
+    with detector.watch(share=1) as monitor:
+        model(window)
+    assert monitor.estimated_accuracy == pytest.approx(expected.value, abs=0.01)
+    assert monitor.alarm.accuracy.harmful
+
+
+@pytest.mark.parametrize(
+    ("labels", "estimates"),
+    [
+        (None, False),
+        (["a"] * 30, False),
+        ([7] * 30, False),
+        ([1.0] * 30, True),
+        (np.eye(3)[[0, 1, 2] * 10], True),
+    ],
+)
+def test_only_classes_give_an_estimate(labels, estimates):
+    result = Detector(mlp(), alpha=0.1).fit(torch.randn(30, 8), labels).test(torch.randn(1, 8))
+    assert (result.harmful is not None) == estimates
+    assert json.loads(result.to_json())["estimated_accuracy"] == result.estimated_accuracy
+
+
+def test_the_command_takes_labels_from_a_column(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = torch.randn(400, 8)
+    table = torch.column_stack([mlp()(rows).argmax(1), rows]).numpy()
+    np.savetxt("data.csv", table, delimiter=";", header="Kind;a;b;c;d;e;f;g;h", comments="")
+    common = ["data.csv", "--model=support:mlp"]
+    assert CliRunner().invoke(main, ["fit", *common, "--labels=kind"]).exit_code == 0
+    checked = CliRunner().invoke(main, ["check", *common, "--json"])
+    assert json.loads(checked.stdout)["accuracy"]["reference"] == 1

@@ -1,0 +1,213 @@
+import errno
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+from click.testing import CliRunner
+from lifecycle_support import PARAMETERS, deliver, noisy
+from PIL import Image
+from project_support import make_project, small_translation_project
+from support import CHAT, NEWS, sentences
+from translation_support import write_checkpoint, write_parallel
+
+from layerwatch.cli import main
+from layerwatch.lifecycle.checking import Checks
+from layerwatch.lifecycle.retraining_data import plan
+from layerwatch.pipelines.tracks import open_track
+from layerwatch.project import open_session
+
+
+def opened(track, **overrides):
+    with open_session("mine", {"lifecycle": {track: overrides}}) as session:
+        return open_track(session.load_context(), track)
+
+
+@pytest.fixture(scope="module")
+def first_version(tmp_path_factory):
+    project = make_project(tmp_path_factory.mktemp("project"), PARAMETERS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(project)
+        retraining = opened("image")
+        retraining.promoted()
+        return project, retraining.track.original()
+
+
+@pytest.fixture
+def retraining(first_version, tmp_path, monkeypatch):
+    for folder in ("conf", "data"):
+        shutil.copytree(first_version[0] / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    return opened("image")
+
+
+@pytest.fixture
+def old(first_version):
+    return first_version[1]
+
+
+@pytest.fixture
+def inbox(retraining, tmp_path):
+    (folder := tmp_path / "data/00_inbox/image/mine/arrivals").mkdir(parents=True)
+    return folder.parent
+
+
+def check(retraining):
+    return Checks(retraining.settings).run(retraining.track, retraining.promoted())
+
+
+def test_each_file_is_tested_once_and_a_broken_one_waits(retraining, old, inbox):
+    deliver(inbox / "arrivals/day/first.npz", old.gate.images[:100])
+    Image.fromarray(old.gate.images[100, 0].numpy()).save(inbox / "arrivals/one.PNG")
+    whole = (inbox / "arrivals/one.PNG").read_bytes()
+    (inbox / "arrivals/cut.png").write_bytes(whole[:90])
+    (inbox / "arrivals/cut.npz").write_bytes((inbox / "arrivals/day/first.npz").read_bytes()[:900])
+    (inbox / "arrivals/Thumbs.db").write_bytes(b"x")
+    entry, waiting = check(retraining)
+    assert entry["files"] == {"day/first.npz": 100, "one.PNG": 1}
+    assert not entry["shifted"]
+    assert waiting.keys() == {"cut.png", "cut.npz"}
+    assert check(retraining)[0] is None
+    (inbox / "arrivals/cut.png").write_bytes(whole)
+    os.utime(inbox / "arrivals/one.PNG", (1, 1))
+    assert check(retraining)[0]["files"] == {"cut.png": 1}
+
+
+def test_a_fresh_file_is_left_to_settle(retraining, old, inbox):
+    deliver(inbox / "arrivals/a.npz", old.gate.images[:10])
+    patient = opened("image", checking={"settle_seconds": 600})
+    assert check(patient) == (None, {"a.npz": "may still be being written"})
+
+
+def test_two_checks_at_once_count_nothing_twice(retraining, old, inbox):
+    for index in range(4):
+        deliver(inbox / f"arrivals/{index}.npz", old.gate.images[index::12])
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(check, [retraining] * 3))
+    assert [entry["examples"] for entry in Checks(retraining.settings).history.entries()] == [200]
+    assert len((Checks(retraining.settings).place / "states").files()) == 1
+
+
+def fail_write(monkeypatch, turn):
+    """The disk is full at the write of this number."""
+    real, calls = os.fsync, iter(range(99))
+
+    def fsync(descriptor):
+        if next(calls) == turn:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+@pytest.mark.parametrize("turn", range(3))
+def test_a_full_disk_skips_no_file(retraining, old, inbox, monkeypatch, turn):
+    deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:50], 0))
+    before = Checks(retraining.settings).place.files()
+    fail_write(monkeypatch, turn)
+    with pytest.raises(OSError, match="No space"):
+        check(retraining)
+    assert Checks(retraining.settings).place.files() == before
+    assert check(retraining)[0]["files"] == {"a.npz": 50}
+
+
+def test_evidence_adds_up_over_checks_of_one_image(retraining, old, inbox):
+    for index in range(12):
+        deliver(inbox / f"arrivals/{index}.npz", noisy(old.gate.images[index : index + 1], index))
+        if check(retraining)[0]["shifted"]:
+            break
+    assert 1 < index < 11
+    assert len(Checks(retraining.settings).unannounced()) == 1
+
+
+def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
+    first = retraining.promoted()
+    deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:300], 0))
+    entry = check(retraining)[0]
+    assert (entry["shifted"], entry["harmful"], entry["retrain"]) == (True, True, True)
+    deliver(
+        inbox / "labelled/a.npz", noisy(old.training.images[:1500], 1), old.training.labels[:1500]
+    )
+
+    idle = opened("image", retraining={"epochs": 1, "learning_rate": 3.0}).run()
+    assert (idle.promoted, idle.gates[1].passed) == (False, False)
+    with monkeypatch.context() as patch:
+        fail_write(patch, 1)
+        with pytest.raises(OSError, match="No space"):
+            retraining.run()
+    assert retraining.promoted() == first
+
+    outcome = retraining.run()
+    assert outcome.promoted, outcome
+    assert [gate.gate for gate in outcome.gates] == [
+        "new data",
+        "old data",
+        "power",
+        "false alarms",
+    ]
+    deliver(inbox / "arrivals/b.npz", noisy(old.gate.images[300:], 2))
+    assert not check(retraining)[0]["shifted"]
+    assert "Nothing to learn from" in retraining.run().notes[-1]
+
+    rolled = CliRunner().invoke(main, ["rollback", "--env=mine"])
+    assert first.name in rolled.output
+    assert retraining.promoted() == first
+    assert CliRunner().invoke(main, ["rollback", "--env=mine"]).exit_code == 2
+    assert outcome.version.name in CliRunner().invoke(main, ["versions", "--env=mine"]).output
+
+
+def test_without_labels_it_trains_on_the_resembled_corruption(retraining, old, inbox):
+    deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:400], 0))
+    assert check(retraining)[0]["resembles"] == "noise"
+    outcome = retraining.run()
+    assert outcome.gates[0].gate == "old data under noise"
+    assert outcome.gates[2].gate == "new data, estimated"
+    assert "only estimated" in outcome.notes[0]
+    assert outcome.promoted, outcome
+
+
+def test_a_new_reference_alone_is_no_repair(retraining, old, inbox):
+    deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:400], 0))
+    check(retraining)
+    retraining.track.train = lambda weights, examples, settings: weights
+    outcome = retraining.run()
+    assert not outcome.promoted
+    assert not outcome.gates[0].passed
+
+
+def test_no_example_is_both_trained_on_and_held_out(retraining, old):
+    new = replace(old.training[:400], images=noisy(old.training.images[:400], 0))
+    data = plan(retraining.track, old, new, new[:100].fingerprints(), None)
+    for held_out in (data.old_gate, data.new_gate, data.new_reference, old.reference):
+        assert not torch.isin(held_out.fingerprints(), data.training.fingerprints()).any()
+
+
+def test_a_promotion_on_stale_gates_is_refused(retraining):
+    versions = retraining.versions
+    seen, rivals = versions.promotions.last(), [versions.store({}, {}, {}) for _ in range(2)]
+    assert [versions.promote(one, seen, "test") for one in rivals] == [True, False]
+    assert versions.promoted() == rivals[0]
+
+
+def test_the_story_with_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(small_translation_project(tmp_path, write_checkpoint(tmp_path)))
+    training = {"epochs": 6, "batch_size": 32, "learning_rate": 0.01}
+    retraining = opened("translation", checking={"settle_seconds": 0}, retraining=training)
+    inbox = tmp_path / "data/00_inbox/translation/mine"
+    for folder in ("arrivals", "labelled"):
+        (inbox / folder).mkdir(parents=True)
+    with (inbox / "arrivals/log.txt").open("w", buffering=1) as log:
+        log.write("\n".join(sentences(NEWS, 30, 4)) + "\n")
+        assert not check(retraining)[0]["shifted"]
+        log.write("\n".join(sentences(CHAT, 150, 5)) + "\n")
+    entry = check(retraining)[0]
+    assert (entry["files"], entry["harmful"], entry["retrain"]) == ({"log.txt": 150}, None, True)
+    write_parallel(inbox / "labelled/chat.en", CHAT, 800, 6)
+    (inbox / "labelled/alone.en").write_text("lol\n")
+    outcome = retraining.run()
+    assert outcome.promoted, outcome
+    assert "Left out alone.en" in outcome.notes[0]
+    (inbox / "arrivals/next.txt").write_text("\n".join(sentences(CHAT, 100, 7)))
+    assert not check(retraining)[0]["shifted"]

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: setup run test test-slow peers
+.PHONY: setup run test test-slow viz peers
 
 setup: .venv/installed
 
@@ -20,8 +20,15 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-# Needs Chromium on the PATH, and Hugging Face.
-test-slow: setup
+.venv/installed-all: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev,cluster,viz]"
+	touch $@
+
+viz: .venv/installed-all
+	$(BIN)/kedro viz run
+
+# Needs Chromium and micromamba on the PATH, and Hugging Face.
+test-slow: .venv/installed-all
 	$(BIN)/pytest -m slow
 
 # alibi-detect needs NumPy 1 and has its own licence, so it lives apart.

@@ -1,0 +1,1 @@
+"""Prefect flows. They only call the pipelines and the lifecycle."""

@@ -1,0 +1,44 @@
+"""Show results in Prefect's UI."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from prefect.artifacts import create_image_artifact, create_link_artifact, create_table_artifact
+
+from layerwatch.datasets.files import FiguresDataset, PageDataset, PlacedDataset, TableDataset
+from layerwatch.files.places import Place
+from layerwatch.reports.pages import png_uri
+
+_MOST_ROWS = 200
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())
+
+
+def show_table(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    plain = [{key: _cell(value) for key, value in row.items()} for row in rows]
+    if plain:
+        create_table_artifact(plain[:_MOST_ROWS], _key(name))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return round(value, 4) if value == value else None
+    return value
+
+
+def show_report(name: str, page: Place) -> None:
+    create_link_artifact(page.link, "The report", _key(name), f"Stored at `{page.link}`")
+
+
+def show_outputs(datasets: Mapping[str, PlacedDataset]) -> None:
+    for name, dataset in datasets.items():
+        if isinstance(dataset, TableDataset) and not name.endswith(".runs"):
+            show_table(name, dataset.load().to_dict("records"))
+        elif isinstance(dataset, PageDataset):
+            show_report(name, dataset.place)
+        elif isinstance(dataset, FiguresDataset):
+            for file, png in dataset.load().items():
+                create_image_artifact(png_uri(png), _key(f"{name}-{file}"))

@@ -1,0 +1,127 @@
+"""A real Prefect server and real workers, started by the product's own commands."""
+
+import os
+import re
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import psutil
+import pytest
+import yaml
+from lifecycle_support import PARAMETERS
+from project_support import BIN, ROOT, make_project
+
+SMALL_STUDY = {
+    "methods": dict.fromkeys(
+        yaml.safe_load((ROOT / "conf/base/parameters.yml").read_text())["image"]["methods"].keys()
+        - {"default", "bbsd"}
+    ),
+    "shifts": {"largest_epsilon": 0.01},
+    "protocol": {
+        "reference_size": 200,
+        "splits": 2,
+        "windows": 2,
+        "clean_windows": 20,
+        "sizes": [20],
+    },
+}
+
+
+class Site:
+    def __init__(self, project):
+        self.project, self.port = project, self.free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.api = httpx.Client(base_url=f"{self.url}/api", trust_env=False, timeout=60)
+        self.environment = os.environ | {
+            "OMP_NUM_THREADS": "1",
+            "NO_PROXY": "127.0.0.1,localhost",
+            "PREFECT_API_URL": f"{self.url}/api",
+            "PREFECT_HOME": str(project / "data/prefect"),
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
+
+    @staticmethod
+    def free_port():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    @staticmethod
+    def until(condition, seconds=300):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(0.3)
+        return result
+
+    @contextmanager
+    def running(self, name, *command, **variables):
+        log = self.project / f"{name}.log"
+        with log.open("w") as output:
+            settings = {"cwd": self.project, "env": self.environment | variables}
+            process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, **settings)
+        process.log = log
+        try:
+            yield process
+        finally:
+            family = process.children(recursive=True) if process.poll() is None else []
+            if process.poll() is None:
+                process.terminate()
+                process.wait(60)
+            process.left = psutil.wait_procs(family, 5)[1]
+            for member in process.left:
+                member.kill()
+
+    def worker(self, pool):
+        options = [f"--api-url={self.url}/api", f"--pool={pool}", f"--name=the-{pool}-worker"]
+        return self.running(pool, BIN / "layerwatch", "worker", *options)
+
+    def ask(self, path, **body):
+        return self.api.post(path, json=body).raise_for_status().json()
+
+    def deployment(self, name):
+        return self.api.get(f"/deployments/name/{name}").raise_for_status().json()["id"]
+
+    def start(self, name, **parameters):
+        path = f"/deployments/{self.deployment(name)}/create_flow_run"
+        return self.ask(path, parameters=parameters)["id"]
+
+    def runs(self, name, state):
+        chosen = {"deployments": {"id": {"any_": [self.deployment(name)]}}}
+        return self.ask(
+            "/flow_runs/filter", flow_runs={"state": {"type": {"any_": [state]}}}, **chosen
+        )
+
+    def logs(self, run):
+        found = self.ask("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
+        return "\n".join(log["message"] for log in found)
+
+    def finish(self, run, seconds=400):
+        def state():
+            kind = self.api.get(f"/flow_runs/{run}").json()["state_type"]
+            return kind in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and kind
+
+        assert self.until(state, seconds) == "COMPLETED", self.logs(run)
+        return self.logs(run)
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory):
+    parameters = PARAMETERS | {"image": PARAMETERS["image"] | SMALL_STUDY}
+    site = Site(make_project(tmp_path_factory.mktemp("site"), parameters))
+    # The shipped schedules, on a day that is far away.
+    shipped = (ROOT / "prefect.yaml").read_text()
+    (site.project / "prefect.yaml").write_text(
+        re.sub(r'cron: "[^"]*"', 'cron: "0 0 29 2 *"', shipped)
+    )
+    serve = [BIN / "layerwatch", "serve", "--env=mine", f"--port={site.port}", "--pool=cpu"]
+    with site.running("serve", *serve) as server, ExitStack() as site.gpu_worker:
+        site.until(lambda: server.poll() is not None or "is serving" in server.log.read_text())
+        assert server.poll() is None, server.log.read_text()
+        site.gpu = site.gpu_worker.enter_context(site.worker("gpu"))
+        yield site
+    assert (server.returncode, server.left) == (0, [])

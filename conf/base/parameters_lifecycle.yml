@@ -17,8 +17,11 @@ lifecycle:
       loss_on_old: 0.01
       extra_false_alarms: 0.1
       lost_power: 0.2
+    audit: &audit {field: general, checklist: null, answers: null}
     retraining:
       from_scratch: false
+      # Any hardening, such as {attacks: {linf: 0.1}} or {corruptions: [fog]}.
+      recipe: {}
       epochs: 8
       batch_size: 128
       learning_rate: 0.03
@@ -30,6 +33,7 @@ lifecycle:
     labelled: ${store:}/00_inbox/translation/${run_env:}/labelled
     checking: *checking
     margins: *margins
+    audit: *audit
     retraining:
       epochs: 1
       batch_size: 16

@@ -1,3 +1,7 @@
 image.source:
   type: layerwatch.datasets.images.ImageSetDataset
   source: mnist
+
+robustness.source:
+  type: layerwatch.datasets.images.ImageSetDataset
+  source: mnist

@@ -20,16 +20,21 @@ _STAGES = (
 )
 
 
-_RUN_THE_NETWORK = {"train_model", "corrupt", "extract_activations", "evaluate_power"}
+_OF_ROBUSTNESS = ("ingest", "clean_data", "train_model", "measure", "certify", "audit", "report")
+_RUN_THE_NETWORK = {
+    *("train_model", "corrupt", "extract_activations", "evaluate_power"),
+    *("clean_data", "measure", "certify"),
+}
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    """Both tracks, and each of their stages alone."""
+    """Both tracks, each of their stages alone, and `robustness`."""
     pipelines = {}
     for track, prefix in (("image", ""), ("translation", "translation_")):
         stages = {name: _stage(name, track) for name in _STAGES}
         whole = pipelines[f"{track}_shift"] = Pipeline(list(stages.values()))
         pipelines |= {prefix + name: with_network(one, whole) for name, one in stages.items()}
+    pipelines["robustness"] = Pipeline([_stage(name, "robustness") for name in _OF_ROBUSTNESS])
     both = pipelines["image_shift"] + pipelines["translation_shift"]
     return {"__default__": pipelines["image_shift"], "both_tracks": both, **pipelines}
 

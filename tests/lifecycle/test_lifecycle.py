@@ -127,9 +127,8 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:300], 0))
     entry = check(retraining)[0]
     assert (entry["shifted"], entry["harmful"], entry["retrain"]) == (True, True, True)
-    deliver(
-        inbox / "labelled/a.npz", noisy(old.training.images[:1500], 1), old.training.labels[:1500]
-    )
+    new, rows = noisy(old.training.images[:1500], 1), [*range(1500), 0]
+    deliver(inbox / "labelled/a.npz", new[rows], old.training.labels[rows])
 
     idle = opened("image", retraining={"epochs": 1, "learning_rate": 3.0}).run()
     assert (idle.promoted, idle.gates[1].passed) == (False, False)
@@ -141,6 +140,11 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
 
     outcome = retraining.run()
     assert outcome.promoted, outcome
+    assert b"a.npz,1500,duplicate" in (outcome.version.place / "changes.csv").read()
+    assert (
+        b"data_clean,Was the training data cleaned?,True"
+        in (outcome.version.place / "audit.csv").read()
+    )
     assert [gate.gate for gate in outcome.gates] == [
         "new data",
         "old data",

@@ -9,6 +9,7 @@ from layerwatch.activations.network import Network
 from layerwatch.activations.taps import main_tensor
 from layerwatch.files.image_sets import to_unit
 from layerwatch.files.preparation import Preparation
+from layerwatch.models.resnet import Standardize
 
 
 class Subject(nn.Module):
@@ -25,6 +26,16 @@ class Subject(nn.Module):
     def inputs(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """Batches of 8-bit images as the model takes them."""
         return (self.preparation.normalize(to_unit(part)) for part in images.split(256))
+
+    def as_classifier(self) -> nn.Module:
+        """The same function in plain layers where that is possible, so that it can be traced."""
+        if hasattr(self.model, "config"):  # Hugging Face wraps its logits.
+            return self
+        steps = self.preparation
+        if set(steps.mean) == {0} and set(steps.deviation) == {1}:
+            return self.model
+        standardize = Standardize(torch.tensor(steps.mean), torch.tensor(steps.deviation))
+        return nn.Sequential(standardize.to(self.network.device), self.model)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         found = main_tensor(self.model(self.preparation.normalize(images)))

@@ -22,7 +22,7 @@ def dead_pixels(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     return torch.where(spots < share, (spots < share / 2).float(), images)
 
 
-def _smooth(images: torch.Tensor, across: torch.Tensor, down: torch.Tensor) -> torch.Tensor:
+def smooth(images: torch.Tensor, across: torch.Tensor, down: torch.Tensor) -> torch.Tensor:
     def gaussian(size: int, deviation: torch.Tensor) -> torch.Tensor:
         gaps = torch.arange(size)[:, None] - torch.arange(size)
         weights = (-0.5 * (gaps / deviation).square()).clamp_min(-30).exp()
@@ -35,12 +35,12 @@ def blur(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     """Loss of focus, often stronger in one direction."""
     radius = draws.strength(images, 0.35, max(2, min(images.shape[2:]) / 50))
     stretch = draws.strength(images, 0.7, 1.4)
-    return _smooth(images, radius * stretch, radius / stretch)
+    return smooth(images, radius * stretch, radius / stretch)
 
 
 def sharpen(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     radius = draws.between(images, 0.6, 1.5)
-    return images + (images - _smooth(images, radius, radius)) * draws.strength(images, 0.2, 2)
+    return images + (images - smooth(images, radius, radius)) * draws.strength(images, 0.2, 2)
 
 
 def affine(
@@ -78,6 +78,10 @@ def orientation(images: torch.Tensor, draws: Draws) -> torch.Tensor:
 
 
 def compression(images: torch.Tensor, draws: Draws) -> torch.Tensor:
+    return quantize_blocks(images, draws.strength(images, 0.01, 0.15)[..., None, None])
+
+
+def quantize_blocks(images: torch.Tensor, coarseness: torch.Tensor) -> torch.Tensor:
     """The artefacts of JPEG: coarse cosine coefficients in blocks of 8x8."""
     height, width = images.shape[2:]
     padded = functional.pad(images, (0, -width % 8, 0, -height % 8), "replicate")
@@ -85,7 +89,7 @@ def compression(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     basis = torch.cos(math.pi / 8 * (index + 0.5) * index[:, None])
     basis = functional.normalize(basis, dim=1)
     blocks = padded.unfold(2, 8, 8).unfold(3, 8, 8)
-    step = draws.strength(blocks, 0.01, 0.15) * (1 + (index + index[:, None]) / 2)
+    step = coarseness * (1 + (index + index[:, None]) / 2)
     blocks = basis.T @ ((basis @ blocks @ basis.T / step).round() * step) @ basis
     return blocks.transpose(3, 4).reshape(padded.shape)[..., :height, :width]
 

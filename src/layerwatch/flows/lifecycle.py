@@ -72,4 +72,6 @@ def retrain(
         logger.info("%s %s", "Promoted" if outcome.promoted else "Rejected", outcome.version.name)
         show_table(f"{track}-gates", outcome.table)
         show_report(f"{track}-retraining", outcome.version.place / "report.html")
+    if outcome.version and outcome.promoted:
+        show_report(f"{track}-audit", outcome.version.place / "audit.html")
     return outcome.promoted

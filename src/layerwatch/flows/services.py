@@ -63,7 +63,8 @@ def work(api_url: str, pool: str, name: str | None) -> None:
 
 
 def _environment(api_url: str) -> dict[str, str]:
-    home = {"PREFECT_HOME": str(Path("data/prefect").resolve())}
+    home = {"PREFECT_HOME": os.environ.get("PREFECT_HOME") or str(Path("data/prefect").resolve())}
+    Path(home["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True)
     own = {"PREFECT_API_URL": api_url, "LAYERWATCH_PROJECT": str(Path.cwd())}
     path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     return _DEFAULTS | home | dict(os.environ) | _QUIET | own | path

@@ -6,8 +6,10 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pandas as pd
 import torch
 
+from layerwatch.benchmark.robustness_tables import quick_tables
 from layerwatch.benchmark.subject import Subject
 from layerwatch.corruptions.bank import corrupt_images
 from layerwatch.errors import InputError, unknown, with_settings
@@ -15,8 +17,11 @@ from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes
 from layerwatch.files.images import holds_images, is_image, read_image, unit_images
 from layerwatch.files.preparation import Preparation
-from layerwatch.lifecycle.track import Original, Weights
-from layerwatch.models.training import Training, predict, train
+from layerwatch.lifecycle.track import NETWORK, Original, Weights
+from layerwatch.models.training import Training, predict
+from layerwatch.robustness.cleaning.changes import FAULTS, Changes
+from layerwatch.robustness.cleaning.images import clean_images
+from layerwatch.robustness.hardening import Recipe, harden
 
 _UNLABELLED = -1
 
@@ -104,5 +109,21 @@ class ImageTrack:
         if settings.pop("from_scratch", False):
             for layer in subject.modules():
                 getattr(layer, "reset_parameters", lambda: None)()
-        train(subject, examples, with_settings(Training, settings))
+        recipe = with_settings(Recipe, settings.pop("recipe", None) or {})
+        if recipe.ramp:
+            raise InputError("Retraining keeps the network's layers, so it cannot add a ramp.")
+        classifier, adam = subject.as_classifier(), settings.pop("adam", False)
+        hardened = harden(classifier, examples, recipe, with_settings(Training, settings), adam)
+        classifier.load_state_dict(hardened.state_dict())
         return dict(subject.model.cpu().state_dict())
+
+    def clean(self, examples: ImageSet) -> tuple[ImageSet, Changes]:
+        """Shifted images are what is wanted here, so none is taken for an outlier."""
+        faults = [fault for fault in FAULTS if fault != "outlier"]
+        images, labels, changes = clean_images(
+            examples.images, examples.labels.tolist(), None, faults
+        )
+        return ImageSet(images, torch.tensor(labels, dtype=torch.long)), changes
+
+    def measure(self, subject: Subject, examples: ImageSet) -> dict[str, pd.DataFrame]:
+        return quick_tables(NETWORK, subject.as_classifier(), examples)

@@ -9,13 +9,14 @@ import torch
 from layerwatch.files.places import Place
 from layerwatch.files.spreadsheets import to_csv
 from layerwatch.lifecycle import gates
-from layerwatch.lifecycle.checking import Checks
+from layerwatch.lifecycle.auditing import audit_pages
+from layerwatch.lifecycle.checking import Checks, CheckState
 from layerwatch.lifecycle.gates import Gate
 from layerwatch.lifecycle.inbox import collect
 from layerwatch.lifecycle.refitting import FEWEST_EXAMPLES, Refit, refit
-from layerwatch.lifecycle.retraining_data import FEWEST_NEW, Plan, plan, without
+from layerwatch.lifecycle.retraining_data import FEWEST_NEW, Plan, cleaned_inbox, plan, without
 from layerwatch.lifecycle.settings import Lifecycle
-from layerwatch.lifecycle.track import Examples, Original, Track
+from layerwatch.lifecycle.track import Examples, Original, Track, Weights
 from layerwatch.lifecycle.versions import Version, Versions
 from layerwatch.reports.pages import render
 
@@ -33,8 +34,20 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def passed(self) -> bool:
+        return all(gate.passed for gate in self.gates)
+
+    @property
     def table(self) -> list[dict[str, Any]]:
         return [asdict(gate) for gate in self.gates]
+
+
+@dataclass
+class _Candidate:
+    weights: Weights
+    fit: Refit
+    learnt: torch.Tensor
+    tables: dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -50,13 +63,12 @@ class Retraining:
         """The promoted version. The first is the pipeline's network, with a detector of its own."""
         if self.versions.promoted() is None:
             old = self.track.original()
-            fit = refit(self.track, self.track.build(old.weights), old.reference)
-            parts = {
-                "weights": old.weights,
-                "detector": fit.fitted,
-                "learnt": torch.zeros(0).long(),
-            }
-            version = self._store(parts, Outcome(), {"parent": None, "detector": fit.figures})
+            subject = self.track.build(old.weights)
+            fit = refit(self.track, subject, old.reference)
+            candidate = _Candidate(
+                old.weights, fit, torch.zeros(0).long(), self.track.measure(subject, old.gate)
+            )
+            version = self._store(candidate, Outcome(), {"parent": None})
             self.versions.promote(version, None, "the first version")
         assert (promoted := self.versions.promoted()) is not None
         return promoted
@@ -74,41 +86,48 @@ class Retraining:
         self.promoted()
         assert (entry := self.versions.promotions.last()) is not None
         current, old = self.versions[entry["version"]], track.original()
-        shift, recent = (
-            (state.shift, state.recent) if state.version == current.name else (None, None)
-        )
-        inbox = type(old.gate).join([old.gate[:0], *delivery.examples.values()])
-        inbox = without(inbox, old.training, old.gate, old.reference)
+        state = state if state.version == current.name else CheckState()
+        inbox, changes = cleaned_inbox(track, old, delivery.examples, outcome.notes)
         learnt = current.load("learnt")
-        data = plan(track, old, inbox, learnt, shift["resembles"] if shift else None)
+        data = plan(track, old, inbox, learnt, state.shift["resembles"] if state.shift else None)
         if data is None:
             outcome.notes.append(
                 f"Nothing to learn from: fewer than {FEWEST_NEW} newly labelled examples, and no "
                 "shift that resembles a known corruption. A new reference alone is no repair."
             )
             return outcome
-        before = current.load("weights")
-        after = track.train(before, data.training, settings.retraining)
+        candidate = self._evaluate(current, data, old, state.recent, outcome)
+        if candidate is not None:
+            fresh = learnt[:0] if data.corruption else inbox.fingerprints()
+            candidate.learnt = torch.cat([learnt, fresh]).unique()
+            candidate.tables |= {} if changes is None else {"changes": changes}
+        facts = {"parent": current.name, "corruption": data.corruption, "passed": bool(candidate)}
+        outcome.version = self._store(candidate, outcome, facts)
+        if candidate is not None:
+            outcome.promoted = self.versions.promote(outcome.version, entry, "passed the gates")
+            if not outcome.promoted:
+                outcome.notes.append("Not promoted: another version was, while this one trained.")
+        return outcome
+
+    def _evaluate(
+        self, current: Version, data: Plan, old: Original, recent: Examples, outcome: Outcome
+    ) -> _Candidate | None:
+        """Train a candidate, and fill in the outcome's gates. None unless they all hold."""
+        track, before = self.track, current.load("weights")
+        after = track.train(before, data.training, self.settings.retraining)
         subjects = track.build(before), track.build(after)
         outcome.gates = self._quality_gates(subjects, data, old, recent, outcome.notes)
-        facts: dict[str, Any] = {"parent": current.name, "corruption": data.corruption}
-        parts: dict[str, Any] = {}
-        if all(gate.passed for gate in outcome.gates):
-            fit = self._refit(subjects[1], data, old, recent, outcome.notes)
-            if fit is not None:
-                figures, alpha = current.facts["detector"], fit.fitted.settings.alpha
-                outcome.gates += gates.detector_gates(figures, fit.figures, alpha, settings.margins)
-                facts["detector"] = fit.figures
-                learnt = learnt if data.corruption else torch.cat([learnt, inbox.fingerprints()])
-                parts = {"weights": after, "detector": fit.fitted, "learnt": learnt.unique()}
-        passed = bool(parts) and all(gate.passed for gate in outcome.gates)
-        outcome.version = self._store(parts if passed else {}, outcome, facts | {"passed": passed})
-        outcome.promoted = passed and self.versions.promote(
-            outcome.version, entry, "passed the gates"
+        if not outcome.passed or not (
+            fit := self._refit(subjects[1], data, old, recent, outcome.notes)
+        ):
+            return None
+        figures, alpha = current.facts["detector"], fit.fitted.settings.alpha
+        outcome.gates += gates.detector_gates(figures, fit.figures, alpha, self.settings.margins)
+        if not outcome.passed:
+            return None
+        return _Candidate(
+            after, fit, torch.zeros(0).long(), track.measure(subjects[1], data.old_gate)
         )
-        if passed and not outcome.promoted:
-            outcome.notes.append("Not promoted: another version was, while this one trained.")
-        return outcome
 
     def _quality_gates(
         self, subjects: Any, data: Plan, old: Original, recent: Examples, notes: list[str]
@@ -156,9 +175,20 @@ class Retraining:
         notes.append(f"Not promoted: a detector needs {FEWEST_EXAMPLES} examples like the traffic.")
         return None
 
-    def _store(self, parts: dict[str, Any], outcome: Outcome, facts: dict[str, Any]) -> Version:
-        facts = facts | {"gates": outcome.table, "notes": outcome.notes}
-        pages = {"report.html": render("retraining.html", facts=facts)}
+    def _store(
+        self, candidate: _Candidate | None, outcome: Outcome, facts: dict[str, Any]
+    ) -> Version:
+        """A rejected candidate leaves only its report."""
+        facts, parts, pages = facts | {"gates": outcome.table, "notes": outcome.notes}, {}, {}
+        if candidate is not None:
+            facts["detector"] = candidate.fit.figures
+            parts = {
+                "weights": candidate.weights,
+                "detector": candidate.fit.fitted,
+                "learnt": candidate.learnt,
+            }
+            pages = audit_pages(self.settings, candidate.tables)
         if outcome.gates:
             pages["gates.csv"] = to_csv(pd.DataFrame(outcome.table))
+        pages["report.html"] = render("retraining.html", facts=facts)
         return self.versions.store(parts, pages, facts)

@@ -1,9 +1,11 @@
 """Decide what a candidate trains on, is judged on, and may take as its reference."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 
 from layerwatch.lifecycle.track import Examples, Original, Track
@@ -35,6 +37,26 @@ def without(examples: Examples, *others: Examples) -> Examples:
     first = torch.from_numpy(np.sort(np.unique(prints.numpy(), return_index=True)[1]))
     taken = torch.cat([prints[:0], *(other.fingerprints() for other in others)])
     return examples[first[~torch.isin(prints[first], taken)]]
+
+
+def cleaned_inbox(
+    track: Track, old: Original, files: Mapping[str, Examples], notes: list[str]
+) -> tuple[Examples, pd.DataFrame | None]:
+    """The labelled examples that the old data lacks, and their repairs by `file` and `row`."""
+    if not files:
+        return old.gate[:0], None
+    examples, changes = track.clean(type(old.gate).join(list(files.values())))
+    origins = pd.DataFrame(
+        [(name, row) for name, some in files.items() for row in range(len(some))],
+        columns=["file", "row"],
+    )
+    table = (
+        origins.iloc[changes.table["row"]]
+        .reset_index(drop=True)
+        .join(changes.table.drop(columns="row"))
+    )
+    notes += [f"Cleaning the labelled data made {len(table):,} changes.", *changes.notes]
+    return without(examples, old.training, old.gate, old.reference), table
 
 
 def plan(

@@ -29,6 +29,15 @@ class Margins:
 
 
 @dataclass(frozen=True)
+class Auditing:
+    """The field of use, and the paths of the user's own checklist and answers."""
+
+    field: str = "general"
+    checklist: str | None = None
+    answers: str | None = None
+
+
+@dataclass(frozen=True)
 class Lifecycle:
     """`store` holds versions and history; `arrivals` and `labelled` are the user's folders."""
 
@@ -37,10 +46,11 @@ class Lifecycle:
     labelled: str
     checking: Checking = Checking()
     margins: Margins = Margins()
+    audit: Auditing = Auditing()
     retraining: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Lifecycle":
-        nested = {"checking": Checking, "margins": Margins}
+        nested = {"checking": Checking, "margins": Margins, "audit": Auditing}
         built = {key: with_settings(kind, settings.get(key, {})) for key, kind in nested.items()}
         return with_settings(cls, {**settings, **built})

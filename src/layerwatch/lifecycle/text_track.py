@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pandas as pd
 import torch
 
 from layerwatch.corruptions.bank import corrupt_texts
@@ -13,21 +14,23 @@ from layerwatch.files.text_sets import TextSet, read_parallel
 from layerwatch.lifecycle.track import Original, Weights
 from layerwatch.models.fine_tuning import FineTuning, fine_tune
 from layerwatch.models.translator import Translator
+from layerwatch.robustness.cleaning.changes import Changes
+from layerwatch.robustness.cleaning.texts import clean_parallel
 
 _MOST_IN_GATE = 500
 
 
 @dataclass
 class TextTrack:
-    """`clean` gives lines that the model was not trained on; `language` is the translations'."""
+    """`lines` gives some that the model was not trained on; `language` is the translations'."""
 
-    clean: Callable[[], TextSet]
+    lines: Callable[[], TextSet]
     load: Callable[[], Translator]
     detector_settings: dict[str, Any]
     language: str
 
     def original(self) -> Original:
-        lines = self.clean()
+        lines = self.lines()
         lines = lines[lines.fingerprints().argsort()]
         # Equal lines share a fingerprint, and so a part.
         part = lines.fingerprints() % 4
@@ -73,3 +76,10 @@ class TextTrack:
         translator = self.build(weights)
         fine_tune(translator, examples, with_settings(FineTuning, settings))
         return dict(translator.model.cpu().state_dict())
+
+    def clean(self, examples: TextSet) -> tuple[TextSet, Changes]:
+        return clean_parallel(examples)
+
+    def measure(self, subject: Translator, examples: TextSet) -> dict[str, pd.DataFrame]:
+        """Attacks and certificates are for classifiers of images."""
+        return {}

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import pandas as pd
 import torch
 
 from layerwatch.benchmark.study import Studied
+from layerwatch.robustness.cleaning.changes import Changes
+
+# What a version's own tables call its network.
+NETWORK = "network"
 
 # An ImageSet or a TextSet: both have a length, take rows, join and give fingerprints.
 Examples = Any
@@ -51,5 +56,10 @@ class Track(Protocol):
 
     def quality(self, subject: Any, examples: Examples) -> torch.Tensor:
         """From 0 to 1, for each example."""
+
+    def clean(self, examples: Examples) -> tuple[Examples, Changes]: ...
+
+    def measure(self, subject: Any, examples: Examples) -> dict[str, pd.DataFrame]:
+        """The tables that a version's audit rests on."""
 
     def train(self, weights: Weights, examples: Examples, settings: dict[str, Any]) -> Weights: ...

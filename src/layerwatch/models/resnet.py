@@ -24,7 +24,7 @@ class Standardize(nn.Module):
         return standard.contiguous(memory_format=torch.channels_last)
 
 
-class _SmallMapConv(nn.Conv2d):
+class SmallMapConv(nn.Conv2d):
     """A padded 3x3 convolution that skips the padding on maps of up to 2x2.
 
     Small images reach the last stages that small, where it halves a CPU's training time.
@@ -50,8 +50,8 @@ def _block(inputs: int, outputs: int, stride: int) -> nn.Module:
             nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
         )
     block: nn.Module = BasicBlock(inputs, outputs, stride, shortcut)
-    block.conv1 = _SmallMapConv(inputs, outputs, 3, stride, 1, bias=False)
-    block.conv2 = _SmallMapConv(outputs, outputs, 3, 1, 1, bias=False)
+    block.conv1 = SmallMapConv(inputs, outputs, 3, stride, 1, bias=False)
+    block.conv2 = SmallMapConv(outputs, outputs, 3, 1, 1, bias=False)
     return block
 
 

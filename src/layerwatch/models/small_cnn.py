@@ -1,13 +1,16 @@
 """A small convolutional network that interval bounds can follow."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import nn
 
 
 def small_cnn(
-    channels: int = 1, height: int = 28, width: int = 28, classes: int = 10, filters: int = 16
+    shape: Sequence[int] = (1, 28, 28), classes: int = 10, filters: int = 16
 ) -> nn.Module:
     """Two convolutions that halve the image, and one hidden layer."""
+    channels, height, width = shape
     return nn.Sequential(
         nn.Conv2d(channels, filters, 4, 2, 1),
         nn.ReLU(),

@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,10 +20,13 @@ from layerwatch.progress import progress
 
 logger = logging.getLogger(__name__)
 
+# The loss of images and their labels, given the share of training that is done.
+Objective = Callable[[torch.Tensor, torch.Tensor, float], torch.Tensor]
+
 
 @dataclass(frozen=True)
 class Training:
-    """Nesterov SGD under a triangular schedule, with random shifts and, if asked, mirroring."""
+    """A triangular schedule, with random shifts and, if asked, mirroring."""
 
     width: int = 64
     epochs: int = 4
@@ -42,32 +46,39 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def train(model: nn.Module, data: ImageSet, settings: Training) -> None:
+def train(
+    model: nn.Module,
+    data: ImageSet,
+    settings: Training,
+    objective: Objective | None = None,
+    adam: bool = False,
+) -> None:
     """Train `model` in place on its own device, and leave it in evaluation mode."""
     if len(data) < settings.batch_size:
         raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
     batches = len(data) // settings.batch_size
-    device = next(model.parameters()).device
+    device, steps = next(model.parameters()).device, settings.epochs * batches
     generator = torch.Generator().manual_seed(settings.seed)
-    optimizer = torch.optim.SGD(
-        model.parameters(),
-        settings.learning_rate,
-        momentum=0.9,
-        nesterov=True,
-        weight_decay=settings.weight_decay,
-        fused=True,
+    build = torch.optim.AdamW if adam else partial(torch.optim.SGD, momentum=0.9, nesterov=True)
+    optimizer = build(
+        model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    schedule = triangle(optimizer, settings.epochs * batches)
+    schedule = triangle(optimizer, steps)
     epochs = [torch.randperm(len(data), generator=generator) for _ in range(settings.epochs)]
     order = torch.cat([rows[: batches * settings.batch_size] for rows in epochs])
     model.train()
-    for rows in progress(order.split(settings.batch_size), "Training"):
-        images = to_unit(_augment(data.images[rows], settings, generator).to(device))
-        loss = functional.cross_entropy(model(images), data.labels[rows].to(device))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
+    with seeded(settings.seed), torch.enable_grad():
+        for step, rows in enumerate(progress(order.split(settings.batch_size), "Training")):
+            images = to_unit(_augment(data.images[rows], settings, generator).to(device))
+            labels = data.labels[rows].to(device)
+            if objective is None:
+                loss = functional.cross_entropy(model(images), labels)
+            else:
+                loss = objective(images, labels, step / steps)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
     model.eval()
 
 

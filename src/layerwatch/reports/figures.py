@@ -100,3 +100,22 @@ def accuracy_estimates(table: pd.DataFrame) -> bytes:
         axes.set(title=name, xlabel="True accuracy")
     panels[0].set_ylabel("Estimate")
     return _png(figure)
+
+
+def accuracy_panels(table: pd.DataFrame, panel: str, along: str, columns: int) -> bytes:
+    """`accuracy` against the column `along`, with a line a `model` and a panel for each value."""
+    panels, models = table[panel].unique(), list(table["model"].unique())
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure((10, 1 + 2.4 * rows), layout="constrained")
+    grid, lines = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel(), {}
+    for axes, name in zip(grid, panels, strict=False):
+        for model, own in table[table[panel] == name].groupby("model", sort=False):
+            style = {"color": f"C{models.index(model)}", "markersize": 3}
+            (lines[model],) = axes.plot(own[along], own["accuracy"], "o-", **style)
+        axes.set(title=name, xlabel=along, ylim=(0, 1.02))
+        axes.grid(alpha=0.25)
+    for axes in grid[len(panels) :]:
+        axes.remove()
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=5, frameon=False)
+    figure.supylabel("Accuracy", fontsize=10)
+    return _png(figure)

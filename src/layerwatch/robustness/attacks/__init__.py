@@ -1,0 +1,1 @@
+"""Search for inputs that fool a classifier. What they find bounds robustness from above."""

@@ -1,0 +1,1 @@
+"""Score the risk of a system from a checklist."""

@@ -1,0 +1,36 @@
+"""Corrupt training batches."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from layerwatch.corruptions.bank import named_corruptions
+from layerwatch.corruptions.draws import Draws
+from layerwatch.corruptions.natural import NATURAL, STRENGTHS, natural
+from layerwatch.errors import unknown
+
+_IMAGES_A_CHAIN = 16
+_LONGEST_CHAIN = 3
+
+
+def corruption_named(name: str) -> Callable[[torch.Tensor, Draws], torch.Tensor]:
+    """A natural corruption at a random strength, or else one of the detector's own."""
+    own = named_corruptions("image")
+    if name in NATURAL:
+        return lambda images, draws: natural(
+            images, name, STRENGTHS[-1] * (1 - float(draws.uniform(1))), draws
+        )
+    if name not in own:
+        raise unknown("corruption", name, NATURAL | own)
+    return own[name]
+
+
+def augment(images: torch.Tensor, names: Sequence[str], draws: Draws) -> torch.Tensor:
+    """Every few images get a chain of up to three of the corruptions, or stay clean."""
+    parts = []
+    for part in images.cpu().split(_IMAGES_A_CHAIN):
+        length = int(draws.uniform(1) * (1 + min(len(names), _LONGEST_CHAIN)))
+        for index in draws.order(len(names))[:length].tolist():
+            part = corruption_named(names[index])(part, draws).clamp(0, 1)
+        parts.append(part)
+    return torch.cat(parts).to(images.device)

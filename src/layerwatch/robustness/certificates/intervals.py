@@ -1,0 +1,148 @@
+"""Interval bound propagation (Gowal et al., 2018) through a traced network."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from layerwatch.errors import InputError
+from layerwatch.models.autoencoder import Autoencoder
+from layerwatch.robustness.attacks.budget import Budget
+from layerwatch.robustness.certificates.rules import (
+    OWN_LAYERS,
+    Interval,
+    apply_rule,
+    holds_interval,
+)
+from layerwatch.robustness.classifier import batches, frozen, margins
+
+# Bounds are computed in double precision. This leaves room for the network's own rounding.
+_SLACK = 1e-3
+
+
+class Unbounded(InputError):
+    """The network does something for which there is no sound interval rule."""
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return type(module) in OWN_LAYERS or super().is_leaf_module(module, name)
+
+
+class IntervalBounds:
+    """Bounds on a network's outputs, differentiable in its weights."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._root = nn.Sequential(model)
+        for name, layer in model.named_modules():
+            if layer._forward_hooks or layer._forward_pre_hooks:
+                raise Unbounded(f"Cannot bound {name or 'the model'}: a hook may change it.")
+        try:
+            self._nodes = list(_Tracer().trace(self._root).nodes)
+        except Exception as error:
+            raise Unbounded(
+                f"Cannot bound {type(model).__name__}: tracing fails: {error}"
+            ) from error
+
+    def __call__(self, lower: torch.Tensor, upper: torch.Tensor) -> Interval:
+        return self._propagate(Interval(lower, upper), self._nodes[-1].args[0])
+
+    def worst_logits(
+        self, lower: torch.Tensor, upper: torch.Tensor, labels: torch.Tensor
+    ) -> torch.Tensor:
+        """An upper bound on each logit less the right one."""
+        last: Any = self._nodes[-1].args[0]
+        layer = self._root.get_submodule(last.target) if last.op == "call_module" else None
+        if type(layer) is not nn.Linear:
+            low, high = self(lower, upper)
+            return (high - low.gather(1, labels[:, None])).scatter(1, labels[:, None], 0.0)
+        # Bounding differences of logits at once is tighter than bounding each.
+        low, high = self._propagate(Interval(lower, upper), last.args[0])
+        centre = layer((low + high) / 2)
+        sizes = (layer.weight[None] - layer.weight[labels][:, None]).abs()
+        spread = (sizes @ ((high - low) / 2)[..., None])[..., 0]
+        return torch.as_tensor(centre - centre.gather(1, labels[:, None]) + spread)
+
+    def _propagate(self, inputs: Interval, wanted: Any) -> Interval:
+        values: dict[fx.Node, Any] = {self._nodes[0]: inputs}
+        for node in self._nodes[1:-1]:
+            if wanted in values:
+                break
+            values[node] = self._step(node, *fx.node.map_arg((node.args, node.kwargs), values.get))
+        if not isinstance(wanted, fx.Node) or not isinstance(result := values[wanted], Interval):
+            raise Unbounded("Cannot bound a model that does not return one tensor.")
+        return result
+
+    def _step(self, node: fx.Node, arguments: Any, keywords: Any) -> Any:
+        target: Any = node.target
+        if node.op == "get_attr":
+            owner, _, name = target.rpartition(".")
+            return getattr(self._root.get_submodule(owner), name)
+        run: Callable[..., Any] = target
+        kind = target
+        if node.op == "call_module":
+            kind = type(run := self._root.get_submodule(target))
+        elif node.op == "call_method":
+            run = lambda first, *rest, **named: getattr(first, target)(*rest, **named)  # noqa: E731
+        if not holds_interval((arguments, keywords)):
+            return run(*arguments, **keywords)
+        if (result := apply_rule(kind, run, arguments, keywords)) is None:
+            where = f" ({target.partition('.')[2]})" if node.op == "call_module" else ""
+            raise Unbounded(
+                f"Cannot bound {getattr(kind, '__name__', kind)}{where}: it has no rule."
+            )
+        return result
+
+
+def around(images: torch.Tensor, epsilon: float) -> Interval:
+    return Interval((images - epsilon).clamp_min(0), (images + epsilon).clamp_max(1))
+
+
+def certify(
+    model: nn.Module, images: torch.Tensor, labels: torch.Tensor, epsilon: float
+) -> torch.Tensor:
+    """For each image, whether every image within `epsilon` in L-infinity gets its label."""
+    Budget("linf", epsilon)
+    return _certify(model, images, labels, lambda some: around(some.double(), epsilon))
+
+
+def certify_latent(
+    model: nn.Module,
+    autoencoder: Autoencoder,
+    images: torch.Tensor,
+    labels: torch.Tensor,
+    radius: float,
+) -> torch.Tensor:
+    """The same for every image that `semantic_attack` can reach within `radius`."""
+    decoder = IntervalBounds(copy.deepcopy(autoencoder.decoder).double())
+
+    def reach(some: torch.Tensor) -> Interval:
+        codes, details = (part.double() for part in autoencoder.split(some))
+        return Interval(
+            *((one + details).clamp(0, 1) for one in decoder(codes - radius, codes + radius))
+        )
+
+    return _certify(model, images, labels, reach)
+
+
+def _certify(
+    model: nn.Module,
+    images: torch.Tensor,
+    labels: torch.Tensor,
+    reach: Callable[[torch.Tensor], Interval],
+) -> torch.Tensor:
+    proven = []
+    with frozen(model) as device, torch.no_grad():
+        exact = copy.deepcopy(model).double()
+        bounds = IntervalBounds(exact)
+        for some, classes in batches(device, images, labels):
+            point = some[:4].double()
+            if not torch.allclose(
+                bounds(point.clone(), point.clone()).lower, exact(point), atol=1e-6
+            ):
+                raise Unbounded("Cannot bound the model: its trace computes something else.")
+            worst = bounds.worst_logits(*reach(some), classes.long())
+            proven.append((margins(worst, classes.long()) < -_SLACK).cpu())
+    return torch.cat(proven)

@@ -1,0 +1,1 @@
+"""Find and repair faults in training data. The source is never altered."""

@@ -1,8 +1,9 @@
 """The public face of the library."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
 from layerwatch.activations.feed import feed, open_reference
@@ -11,6 +12,7 @@ from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
 from layerwatch.detectors import stages
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
+from layerwatch.detectors.copies import CopiedExamples
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.groups import group_codes
 from layerwatch.detectors.method import Method
@@ -79,9 +81,20 @@ class Detector:
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
         """
+        try:
+            self._fit(reference, labels, anomalies, group_codes(groups))
+        except CopiedExamples as copies:
+            if isinstance(reference, Iterator):
+                raise
+            self._fit(reference, labels, anomalies, copies.groups)
+        return self
+
+    def _fit(
+        self, reference: Any, labels: Any, anomalies: Any, groups: torch.Tensor | None
+    ) -> None:
         network, settings = self._network, self.settings
         method, seed = settings.method, settings.seed
-        split = stages.Split(seed, group_codes(groups))
+        split = stages.Split(seed, groups)
         with network.undisturbed(seed):
             opened = open_reference(network, reference, settings.batch_size)
             form = opened.form
@@ -93,7 +106,6 @@ class Detector:
         aggregator = stages.fit_aggregator(method, readings, kept, seed)
         self._fitted = FittedDetector.assemble(settings, network, readings, aggregator, labels)
         self._edit_marks = edit_marks(network)
-        return self
 
     def test(self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE) -> Result:
         """Test one window of any size, given in any of the forms that `fit` takes.

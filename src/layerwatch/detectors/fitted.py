@@ -11,6 +11,7 @@ from layerwatch.activations.network import Network
 from layerwatch.activations.text import StoredTokenizer
 from layerwatch.detectors.accuracy.estimator import AccuracyEstimator
 from layerwatch.detectors.accuracy.fitting import fit_estimator
+from layerwatch.detectors.cautions import Usual, marks
 from layerwatch.detectors.default.aggregator import PermutationTest
 from layerwatch.detectors.effect import EffectScale
 from layerwatch.detectors.method import Aggregator, Method, Readings
@@ -58,6 +59,7 @@ class FittedDetector:
     tokenizer: StoredTokenizer | None
     preparation: Preparation | None = None
     accuracy: AccuracyEstimator | None = None
+    usual: Usual | None = None
 
     @classmethod
     def assemble(
@@ -68,12 +70,14 @@ class FittedDetector:
         aggregator: Aggregator,
         labels: Any = None,
     ) -> "FittedDetector":
-        scale = EffectScale.fit(aggregator.sensors, readings.calibration[:, aggregator.columns])
+        calibration = readings.calibration[:, aggregator.columns]
+        scale = EffectScale.fit(aggregator.sensors, calibration)
+        usual = Usual.of(marks(readings.form, aggregator.sensors, calibration))
         tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
         identity = Identity.of(network)
         accuracy = fit_estimator(readings, aggregator, labels, settings.seed)
         parts = identity, readings.form, aggregator, scale, readings.seen, tokenizer
-        return cls(settings, *parts, accuracy=accuracy)
+        return cls(settings, *parts, accuracy=accuracy, usual=usual)
 
     def judge(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
         """Reduce sensors to `evidence` of a shift, and to signs that each answer is `right`."""

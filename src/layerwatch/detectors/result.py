@@ -27,6 +27,7 @@ class Result:
         suspects: The rows of the most suspect examples, worst first.
         resembles: The corruption that a shifted window is like, if there is one.
         accuracy: The estimate with its interval, for a classifier fitted with labels.
+        cautions: Mistakes that could explain the shift.
         previews: An image or a text for each suspect.
         names: What to call each example in reports, in place of its row.
     """
@@ -41,6 +42,7 @@ class Result:
     suspects: list[int]
     resembles: str | None
     accuracy: AccuracyEstimate | None = None
+    cautions: list[str] = field(default_factory=list)
     previews: list[np.ndarray | str] = field(default_factory=list)
     names: Sequence[str] | None = None
 
@@ -85,6 +87,8 @@ class Result:
             facts["suspects"] = ", ".join(map(self.name_of, self.suspects[:5]))
         if self.accuracy is not None:
             facts["accuracy"] = str(self.accuracy)
+        if self.cautions:
+            facts["caution"] = " ".join(self.cautions)
         return "\n".join(
             [self.headline, *(f"  {key + ':':<11}{text}" for key, text in facts.items())]
         )
@@ -104,6 +108,7 @@ class Result:
             "estimated_accuracy": self.estimated_accuracy,
             "accuracy": self.accuracy and asdict(self.accuracy),
             "harmful": self.harmful,
+            "cautions": self.cautions,
             "suspects": suspects,
             "scores": self.scores.tolist(),
         }

@@ -18,6 +18,7 @@ from layerwatch.activations.sensors import Sensors, read, require_finite
 from layerwatch.activations.shards import fan_out
 from layerwatch.activations.token_outputs import TokenOutputs
 from layerwatch.corruptions.bank import corrupt_batches, rewrite_batches
+from layerwatch.detectors.copies import refuse_copies
 from layerwatch.detectors.groups import require_one_each
 from layerwatch.detectors.method import ANOMALIES, Aggregator, Method, Readings
 from layerwatch.detectors.seen import fingerprints, worth_recognising
@@ -60,13 +61,18 @@ def corrupt(
     def batches() -> Iterator[Batch]:
         capacity = max(8, min(_MOST_FIT, _MOST_KEPT_VALUES // math.prod(form.shape)))
         originals, size = Reservoir(capacity, split.seed), 0
+        prints = []
         for batch in reference.batches:
             size += len(batch)
+            prints.append(torch.stack([batch.rows, fingerprints(batch)]))
             whole = batch.first_pieces
             originals.add(whole.take(split.for_fitting(whole.rows)))
             yield batch
         require_one_each("labels", labels, size)
         _require_enough(size, split)
+        if split.groups is None:
+            rows, by_batch = torch.cat(prints, 1)
+            refuse_copies(by_batch[rows.argsort()], form, originals.sample())
         count = methods[0].examples_per_corruption(form, size)
         made = [name for name in dict.fromkeys(names) if name != ANOMALIES]
         if made:

@@ -34,7 +34,7 @@ def give_verdict(
     _require_reachable(alpha, aggregator.calibration, units)
     p_value = aggregator.p_value(units, max(2000, math.ceil(10 / alpha)) - 1, fitted.settings.seed)
     explanation, shifted = aggregator.explain(units), p_value <= alpha
-    estimator = fitted.accuracy
+    estimator, usual = fitted.accuracy, fitted.usual if shifted else None
     return Result(
         method=fitted.settings.method.name,
         alpha=alpha,
@@ -46,6 +46,7 @@ def give_verdict(
         suspects=[int(example.rows) for example in window.suspects],
         resembles=explanation.resembles if shifted else None,
         accuracy=estimator.estimate(window.right, tolerance, shifted) if estimator else None,
+        cautions=usual.cautions(window.marks, explanation.sources) if usual else [],
         previews=[preview(one, fitted.form, tokenizer) for one in window.suspects],
     )
 

@@ -10,6 +10,7 @@ from layerwatch.activations.feed import feed
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampling import Reservoir
 from layerwatch.activations.sensors import read, require_finite
+from layerwatch.detectors.cautions import marks
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.seen import fingerprints, replace_seen
 from layerwatch.errors import InputError
@@ -21,10 +22,11 @@ _SUSPECTS = 12
 
 @dataclass(frozen=True)
 class WindowReading:
-    """`evidence` and `right` are those of `rows`: all, or a sample of a huge window."""
+    """The first three tensors are those of `rows`: all, or a sample of a huge window."""
 
     evidence: torch.Tensor
     right: torch.Tensor
+    marks: torch.Tensor
     rows: torch.Tensor
     scores: torch.Tensor
     effect: float
@@ -48,7 +50,8 @@ def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
         values = read(aggregator.sensors, network, form, batch)
         require_finite(aggregator.sensors, values, batch.rows)
         judged = fitted.judge(values)
-        tested.add(Batch(judged | {"prints": fingerprints(batch)}, batch.rows))
+        judged |= {"prints": fingerprints(batch), "marks": marks(form, aggregator.sensors, values)}
+        tested.add(Batch(judged, batch.rows))
         sums += scale.sums(values)
         batch_scores = aggregator.scores(judged["evidence"])
         rows += batch.rows.tolist()
@@ -69,6 +72,7 @@ def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
             aggregator.calibration,
         ),
         sample.tensors["right"],
+        sample.tensors["marks"],
         sample.rows,
         torch.tensor(scores)[torch.tensor(rows).argsort()],
         scale.effect(sums, len(rows)),

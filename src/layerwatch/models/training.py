@@ -107,8 +107,6 @@ def trained_resnet(
     data: ImageSet, settings: Training, store: Path, device: torch.device
 ) -> dict[str, torch.Tensor]:
     """A ResNet-18's weights for `data`, stored under a digest of all that made them."""
-    if len(data) < settings.batch_size:
-        raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
     path = store / f"resnet18-{digest(repr(settings), [data.images, data.labels])[:16]}.lw"
     if path.exists():
         logger.info("Reusing the network in %s", path)

@@ -8,5 +8,5 @@ robustness:
   planted: {images: 12000}
   training: {epochs: 1, batch_size: 128}
   recipes:
-    certified: {training: {epochs: 15}}
+    certified: {training: {epochs: 50, learning_rate: 0.003}}
   attacks: {examples: 200}

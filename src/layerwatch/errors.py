@@ -27,10 +27,14 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(names)}.")
 
 
+def require_installed(package: str, extra: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise InputError(f"This needs {package}: install Layerwatch with the extra `{extra}`.")
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the extra that brings it."""
-    if importlib.util.find_spec(package := module.partition(".")[0]) is None:
-        raise InputError(f"This needs {package}: install Layerwatch with the extra `{extra}`.")
+    require_installed(module.partition(".")[0], extra)
     return importlib.import_module(module)
 
 

@@ -7,7 +7,7 @@ from kedro.pipeline import Pipeline
 
 from layerwatch.pipelines.resuming import GPU
 
-_STAGES = (
+STAGES = (
     "ingest",
     "train_model",
     "corrupt",
@@ -31,7 +31,7 @@ def register_pipelines() -> dict[str, Pipeline]:
     """Both tracks, each of their stages alone, and `robustness`."""
     pipelines = {}
     for track, prefix in (("image", ""), ("translation", "translation_")):
-        stages = {name: _stage(name, track) for name in _STAGES}
+        stages = {name: _stage(name, track) for name in STAGES}
         whole = pipelines[f"{track}_shift"] = Pipeline(list(stages.values()))
         pipelines |= {prefix + name: with_network(one, whole) for name, one in stages.items()}
     pipelines["robustness"] = Pipeline([_stage(name, "robustness") for name in _OF_ROBUSTNESS])

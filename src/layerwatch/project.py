@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from layerwatch.errors import InputError, require
+from layerwatch.errors import InputError, require_installed
 
 _PACKAGE = Path(__file__).parent
 
@@ -20,7 +20,7 @@ def project_file(name: str) -> Path:
 
 
 def open_session(env: str | None = None, parameters: dict[str, Any] | None = None) -> Any:
-    require("kedro", "pipelines")
+    require_installed("kedro", "pipelines")
     from kedro.framework.project import configure_project
     from kedro.framework.session import KedroSession
 

@@ -3,9 +3,19 @@
 from typing import Any
 
 from kedro.config import OmegaConfigLoader
+from kedro.framework.hooks import hook_impl
+from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
+from layerwatch.errors import require_installed
 from layerwatch.files.places import store_root
+
+# By namespace: the extra that it needs, and packages that show it to be there.
+_EXTRAS = {
+    "image": ("pipelines", ["matplotlib"]),
+    "translation": ("translation", ["sacrebleu", "transformers"]),
+    "robustness": ("robustness", ["cleanlab", "foolbox", "kornia"]),
+}
 
 
 class _ConfigLoader(OmegaConfigLoader):
@@ -18,6 +28,18 @@ class _ConfigLoader(OmegaConfigLoader):
         super().__init__(conf_source, env, custom_resolvers=resolvers, **settings)
 
 
+class _RequireExtras:
+    """Names a missing extra before the first stage, and not after an hour of training."""
+
+    @hook_impl
+    def before_pipeline_run(self, pipeline: Pipeline) -> None:
+        for track in {str(node.namespace).partition(".")[0] for node in pipeline.nodes}:
+            extra, packages = _EXTRAS.get(track, ("", []))
+            for package in packages:
+                require_installed(package, extra)
+
+
+HOOKS = (_RequireExtras(),)
 CONFIG_LOADER_CLASS = _ConfigLoader
 CONFIG_LOADER_ARGS = {
     "base_env": "base",

@@ -2,17 +2,19 @@
 
 import os
 import re
+import secrets
 import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-import httpx
 import psutil
 import pytest
 import yaml
 from lifecycle_support import PARAMETERS
 from project_support import BIN, ROOT, make_project
+
+from layerwatch.flows.services import api_client
 
 SMALL_STUDY = {
     "methods": dict.fromkeys(
@@ -34,14 +36,17 @@ class Site:
     def __init__(self, project):
         self.project, self.port = project, self.free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.api = httpx.Client(base_url=f"{self.url}/api", trust_env=False, timeout=60)
+        self.api = api_client(self.url)
         self.environment = os.environ | {
             "OMP_NUM_THREADS": "1",
-            "NO_PROXY": "127.0.0.1,localhost",
+            "NO_PROXY": "127.0.0.1,127.0.0.2,localhost",
             "PREFECT_API_URL": f"{self.url}/api",
             "PREFECT_HOME": str(project / "data/prefect"),
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "3",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
         }
 
     @staticmethod
@@ -76,15 +81,21 @@ class Site:
             for member in process.left:
                 member.kill()
 
+    def await_line(self, process, line):
+        self.until(lambda: process.poll() is not None or line in process.log.read_text())
+        assert process.poll() is None, process.log.read_text()
+
     def worker(self, pool):
         options = [f"--api-url={self.url}/api", f"--pool={pool}", f"--name=the-{pool}-worker"]
         return self.running(pool, BIN / "layerwatch", "worker", *options)
 
     def ask(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
+        response = self.api.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
 
     def deployment(self, name):
-        return self.api.get(f"/deployments/name/{name}").raise_for_status().json()["id"]
+        return self.api.get(f"/deployments/name/{name}").json()["id"]
 
     def start(self, name, **parameters):
         path = f"/deployments/{self.deployment(name)}/create_flow_run"
@@ -120,8 +131,7 @@ def site(tmp_path_factory):
     )
     serve = [BIN / "layerwatch", "serve", "--env=mine", f"--port={site.port}", "--pool=cpu"]
     with site.running("serve", *serve) as server, ExitStack() as site.gpu_worker:
-        site.until(lambda: server.poll() is not None or "is serving" in server.log.read_text())
-        assert server.poll() is None, server.log.read_text()
+        site.await_line(server, "is serving")
         site.gpu = site.gpu_worker.enter_context(site.worker("gpu"))
         yield site
     assert (server.returncode, server.left) == (0, [])

@@ -52,7 +52,7 @@ def bucket(site, tmp_path_factory):
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": "127.0.0.1",
+        "NO_PROXY": site.environment["NO_PROXY"],
     }
     with (
         site.running("s3", weed, "server", *options, **keys) as server,
@@ -75,8 +75,9 @@ def test_a_journal_in_a_bucket_refuses_a_second_writer(bucket):
 
 
 def test_shards_on_two_nodes_over_s3_equal_the_local_run(site, bucket):
-    address = f"127.0.0.1:{site.free_port()}"
-    node = [BIN / "ray", "start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
+    # Ray would swap 127.0.0.1 for the machine's outer address.
+    address = f"127.0.0.2:{site.free_port()}"
+    node = [BIN / "ray", "start", "--block", "--node-ip-address=127.0.0.2", "--disable-usage-stats"]
     node += ["--num-cpus=1", "--num-gpus=1", "--object-store-memory=500000000"]
     local = site.project / "local"
     with (
@@ -91,9 +92,9 @@ def test_shards_on_two_nodes_over_s3_equal_the_local_run(site, bucket):
             f"--temp-dir={short}",
         ) as head,
     ):
-        site.until(lambda: "Ray runtime started" in head.log.read_text(), 120)
+        site.await_line(head, "Ray runtime started")
         with site.running("node", *node, f"--address={address}") as second:
-            site.until(lambda: "Ray runtime started" in second.log.read_text(), 120)
+            site.await_line(second, "Ray runtime started")
             variables = site.environment | bucket | {"LAYERWATCH_STORE": "s3://watch/store"}
             settings = {"cwd": site.project, "env": variables, "text": True, "timeout": 600}
             spread = subprocess.run(

@@ -20,7 +20,7 @@ def test_a_scheduled_check_finds_a_shift_and_retraining_repairs_it(site, digits)
     deliver(inbox / "labelled/a.npz", noisy(digits.images[:1500], 1), digits.labels[:1500])
     deliver(inbox / "arrivals/a.npz", noisy(digits.images[-600:-300], 2))
     schedules = f"/deployments/{site.deployment('check/image')}/schedules"
-    soon = (datetime.now(UTC) + timedelta(seconds=10)).isoformat()
+    soon = (datetime.now(UTC) + timedelta(seconds=20)).isoformat()
     site.api.post(
         schedules, json=[{"schedule": {"interval": 3600, "anchor_date": soon}}]
     ).raise_for_status()

@@ -59,11 +59,17 @@ def test_images_get_each_repair(digits):
     assert images[1].isnan().any()
 
 
+def test_a_cluster_of_outliers_goes_but_a_rare_class_stays(digits):
+    images, labels = digits.images[:2000] / 255, digits.labels[:2000].clone()
+    images[:20], images[20:30], labels[20:30] = torch.rand(20, 1, 28, 28), 1 - images[20:30], 10
+    assert clean_images(images, labels, faults=["outlier"])[2].table["row"].tolist() == [*range(20)]
+
+
 def test_wrong_labels_are_found_but_unlearnable_ones_are_left(digits):
     labels = digits.labels[:3000].clone()
     labels[:300] = (labels[:300] + torch.randint(1, 10, (300,))) % 10
     flagged = clean_images(digits.images[:3000], labels, faults=["wrong_label"])[2].table["row"]
-    assert (flagged < 300).sum() > 255
+    assert (flagged < 300).sum() > 264
     assert (flagged < 300).mean() > 0.8
     changes = clean_images(digits.images[:300], torch.randint(10, (300,)), faults=["wrong_label"])[
         2

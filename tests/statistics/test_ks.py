@@ -30,6 +30,11 @@ def test_equals_scipy_on_smooth_and_rectified_sensors(first, second):
     assert_equals_scipy(reference, window)
 
 
+@given(*[st.lists(st.floats(-1e30, 1e30), min_size=2, max_size=40)] * 2)
+def test_equals_scipy_on_values_of_any_size(reference, window):
+    assert_equals_scipy(np.array(reference)[:, None], np.array(window)[:, None])
+
+
 def test_sizes_whose_product_overflows_32_bits():
     generator = np.random.default_rng(0)
     assert_equals_scipy(generator.normal(size=(50_000, 1)), generator.normal(size=(60_000, 1)))

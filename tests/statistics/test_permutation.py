@@ -29,6 +29,16 @@ def test_random_subsets_are_even_and_without_repeats(size):
     assert members.mean(0) == pytest.approx(torch.full((50,), size / 50), abs=0.02)
 
 
+@pytest.mark.parametrize("size", [503, 1100])
+def test_large_windows_in_blocks_agree_with_scipy(size):
+    rows = torch.randn(1700, 300)
+    rows[-size:, :100] += 0.1
+    p_values = tail_shares(permuted_sums(rows, size, 1999, 0))[0].numpy()
+    expected = stats.ttest_ind(rows[-size:], rows[:-size], alternative="greater").pvalue
+    assert np.abs(p_values - expected).mean() < 0.03
+    assert stats.kstest(p_values[100:], "uniform").pvalue > 0.01
+
+
 @given(st.lists(st.tuples(st.integers(-9, 9), st.integers(0, 999)), min_size=1, max_size=30))
 def test_ranks_equal_scipys(rows):
     expected = 2 * stats.rankdata(rows, axis=0) - 1

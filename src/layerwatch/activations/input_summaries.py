@@ -79,7 +79,8 @@ def _strength(band: torch.Tensor, floor: torch.Tensor) -> list[torch.Tensor]:
     """Log of the arithmetic mean, which edges lead, and of the geometric, which flat parts do."""
     # In units of the floor, a product of a few sizes is safe, and needs only one logarithm.
     floor = floor[..., 0]
-    sizes = band.flatten(2).abs().div_(floor).add_(1)
+    sizes = band.flatten(2).abs()
+    torch.addcmul(sizes.new_ones(()), sizes, floor.reciprocal(), out=sizes)
     count = sizes.shape[2]
     whole = count - count % _FACTORS
     products = sizes[..., :whole].unflatten(2, (_FACTORS, whole // _FACTORS)).prod(2)

@@ -1,13 +1,12 @@
 """The commands that work on a project: its pipelines, its flows and its versions."""
 
-import importlib.util
 from pathlib import Path
 from typing import Any
 
 import click
 
 from layerwatch.cli.guard import guarded
-from layerwatch.errors import require, unknown
+from layerwatch.errors import require_installed, unknown
 from layerwatch.project import copy_template, open_session
 
 ENV = click.option("--env", "-e", help="A folder in conf/.")
@@ -24,7 +23,7 @@ _POOL = click.Choice(["cpu", "gpu"])
 def run(pipeline: str, env: str | None, params: str) -> None:
     """Run a pipeline in this folder, as `kedro run` does."""
     with guarded(quiet=False):
-        require("kedro", "pipelines")
+        require_installed("kedro", "pipelines")
         from kedro.framework.project import pipelines
         from omegaconf import OmegaConf
 
@@ -67,8 +66,7 @@ def worker(api_url: str, pool: str, name: str | None) -> None:
 
 
 def _services() -> Any:
-    if importlib.util.find_spec("prefect") is None:  # Importing it here would take seconds.
-        require("prefect", "orchestration")
+    require_installed("prefect", "orchestration")
     from layerwatch.flows import services
 
     return services

@@ -65,9 +65,15 @@ class Place:
     def write(self, content: bytes | str, exclusive: bool = False) -> None:
         """Whole or not at all. With `exclusive`, an existing file raises FileExistsError."""
         if not self._remote:
-            return write_atomically(self.url, content, exclusive)
+            write_atomically(self.url, content, exclusive)
+            return
         data = content.encode() if isinstance(content, str) else content
-        return self._system.pipe_file(self.url, data, mode="create" if exclusive else "overwrite")  # type: ignore[no-any-return]
+        try:
+            self._system.pipe_file(self.url, data, mode="create" if exclusive else "overwrite")
+        except OSError as error:
+            if exclusive and self.exists():  # s3fs calls the refusal an invalid argument.
+                raise FileExistsError(self.url) from error
+            raise
 
     def load(self) -> Any:
         with self.local_copy() as path:

@@ -15,11 +15,11 @@ from layerwatch.errors import require
 
 
 @task(name="shard", retries=2, cache_policy=NO_CACHE, persist_result=False)
-def _shard(shared: list[Any], items: bytes) -> bytes:
+def _shard(shared: bytes, items: bytes) -> bytes:
     """Bytes keep Prefect from searching large inputs and results for futures."""
     import ray
 
-    work, network = pickle.loads(ray.get(shared[0]))
+    work, network = pickle.loads(shared)
     node, gpus = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
     get_run_logger().info("Shard on node %s, with GPUs %s", node[:8], gpus)
     network.model.to(choose_device())
@@ -42,7 +42,7 @@ def on_ray(address: str) -> Iterator[None]:
             listed, home = list(items), network.device
             # A node may lack this machine's device. All shards share one copy of the work.
             network.model.cpu()
-            shared = [ray.put(ray.cloudpickle.dumps((work, network)))]
+            shared = ray.put(ray.cloudpickle.dumps((work, network)))
             network.model.to(home)
             size = max(1, math.ceil(len(listed) / slots))
             shards = [pickle.dumps(listed[at : at + size]) for at in range(0, len(listed), size)]

@@ -46,9 +46,10 @@ def serve(port: int, env: str | None, pools: Sequence[str]) -> None:
     with _until_stopped() as running:
         command = [*_PREFECT, "server", "start", "--host", "127.0.0.1", "--port", str(port)]
         server = running.enter_context(_process(command, settings))
-        with httpx.Client(base_url=f"{url}/api", trust_env=False, timeout=60) as api:
-            _await_health(api, server)
-            _prepare(api, settings)
+        _await_health(url, server)
+        os.environ.update(settings)  # Prefect reads its settings when it is imported.
+        with api_client(url) as api:
+            _prepare(api)
         deploy = ["deploy", "--all", "--prefect-file", str(project_file("prefect.yaml"))]
         subprocess.run([*_PREFECT, "--no-prompt", *deploy], env=settings, check=True)
         workers = [running.enter_context(_worker(pool, None, settings)) for pool in pools]
@@ -70,18 +71,25 @@ def _environment(api_url: str) -> dict[str, str]:
     return _DEFAULTS | home | dict(os.environ) | _QUIET | own | path
 
 
-def _await_health(api: httpx.Client, server: psutil.Popen) -> None:
+def api_client(url: str) -> httpx.Client:
+    """Prefect's own client tries again while the server's database is busy."""
+    from prefect.client.base import PrefectHttpxSyncClient
+
+    options = {"base_url": f"{url}/api", "trust_env": False, "timeout": 60}
+    return PrefectHttpxSyncClient(raise_on_all_errors=False, **options)  # type: ignore[arg-type]
+
+
+def _await_health(url: str, server: psutil.Popen) -> None:
     while server.poll() is None:
         with suppress(httpx.TransportError):
-            if api.get("/health").is_success:
+            if httpx.get(f"{url}/api/health", trust_env=False).is_success:
                 return
         time.sleep(0.3)
     raise InputError("The Prefect server stopped while starting; its messages are above.")
 
 
-def _prepare(api: httpx.Client, settings: dict[str, str]) -> None:
+def _prepare(api: httpx.Client) -> None:
     """Prefect's own command for making a pool would ask GitHub for its template."""
-    os.environ.update(settings)
     from prefect.workers.process import ProcessWorker
 
     template = ProcessWorker.get_default_base_job_template()
@@ -90,13 +98,14 @@ def _prepare(api: httpx.Client, settings: dict[str, str]) -> None:
             made = {"name": pool, "type": "process", "base_job_template": template}
             api.post("/work_pools/", json=made).raise_for_status()
     # A run whose worker was killed would stay Running for ever, and never be retried.
+    alive = ("Pending", "Submitting", "Running", "heartbeat")
     ends = ("Completed", "Failed", "Cancelled", "Crashed")
     silence = {
         "type": "event",
         "posture": "Proactive",
         "match": {"prefect.resource.id": "prefect.flow-run.*"},
-        "after": ["prefect.flow-run.heartbeat"],
-        "expect": [f"prefect.flow-run.{event}" for event in ("heartbeat", *ends)],
+        "after": [f"prefect.flow-run.{event}" for event in alive],
+        "expect": [f"prefect.flow-run.{event}" for event in alive + ends],
         "for_each": ["prefect.resource.id"],
         "threshold": 1,
         "within": 3 * _HEARTBEAT_SECONDS,

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import TopologicalSorter
 from importlib.metadata import version
 from typing import Any
 
@@ -79,10 +80,12 @@ def stages_of(pipeline: str, context: Any) -> dict[str, Stage]:
         raise unknown("pipeline", pipeline, pipelines)
     whole, catalog = pipelines[pipeline], context.catalog
     stored = {name for name in whole.all_outputs() if isinstance(catalog.get(name), PlacedDataset)}
-    # A stage is ready when its last node is.
-    names = reversed(dict.fromkeys(node.namespace for node in reversed(whole.nodes)))
+    order: TopologicalSorter[str] = TopologicalSorter()
+    for node in whole.nodes:
+        earlier = {one.namespace for one in whole.node_dependencies[node]} - {node.namespace}
+        order.add(node.namespace, *sorted(earlier))
     stages = {}
-    for name in names:
+    for name in order.static_order():
         nodes = own = whole.only_nodes_with_namespaces([name])
         while missing := nodes.inputs() & (whole.all_outputs() - stored):
             nodes += whole.only_nodes_with_outputs(*missing)

@@ -1,12 +1,14 @@
 """The two-sample Kolmogorov-Smirnov test over many sensors at once."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from numpy.polynomial import chebyshev
 from scipy.stats import kstwo
+
+from layerwatch.statistics.ks_grid import KsGrid
 
 _NODES = chebyshev.chebpts1(10)
 _SMALLEST = 1e-300
@@ -20,12 +22,18 @@ class KsReference:
         ordered = np.sort(np.ascontiguousarray(reference.numpy().T))
         # The extra column gives a value above the whole reference a place to land.
         self._sorted = torch.from_numpy(np.pad(ordered, ((0, 0), (0, 1)), constant_values=np.inf))
-        places = np.arange(self.size + 1, dtype=np.int32)
-        run_ends = np.where(np.diff(self._sorted.numpy(), prepend=-np.inf) > 0, places, self.size)[
-            :, :0:-1
-        ]
-        ends = np.minimum.accumulate(run_ends, axis=1)[:, ::-1]
-        self._up_to = torch.from_numpy(np.pad(ends, ((0, 0), (0, 1)), constant_values=self.size))
+
+    @cached_property
+    def _up_to(self) -> torch.Tensor:
+        """For each place in the sorted reference, where its run of ties ends."""
+        starts = np.diff(self._sorted.numpy(), prepend=-np.inf) > 0
+        places = np.where(starts, np.arange(self.size + 1, dtype=np.int32), self.size)
+        ends = np.minimum.accumulate(places[:, :0:-1], axis=1)[:, ::-1]
+        return torch.from_numpy(np.pad(ends, ((0, 0), (0, 1)), constant_values=self.size))
+
+    @cached_property
+    def _grid(self) -> KsGrid:
+        return KsGrid(self._sorted[:, :-1])
 
     def locate(self, values: torch.Tensor) -> np.ndarray:
         """Count the reference values below, and up to, each value: (2, sensors, examples)."""
@@ -52,10 +60,8 @@ class KsReference:
         return ks_p_values(self.statistics(located), located.shape[-1], self.size)
 
     def test(self, window: torch.Tensor) -> np.ndarray:
-        """One p-value for each sensor."""
-        # Searching in order is several times as fast.
-        ordered = np.sort(np.ascontiguousarray(window.numpy().T))
-        return self.p_values(self.locate(torch.from_numpy(ordered).T))
+        """One p-value for each sensor. To test many subsets of a window, `locate` it once."""
+        return ks_p_values(self._grid.distances(window), len(window), self.size)
 
 
 def ks_p_values(statistics: np.ndarray, first_size: int, second_size: int) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+_FEWEST_BLOCKS = 125
+
 
 def count_subsets(total: int, size: int, at_most: int) -> int:
     """The binomial coefficient, or `at_most` if that is smaller."""
@@ -36,7 +38,20 @@ def permuted_sums(rows: torch.Tensor, size: int, draws: int, seed: int) -> torch
     total = len(rows)
     if size > total / 2:
         return rows.sum(0) - permuted_sums(rows.flip(0), total - size, draws, seed)
-    return functional.embedding_bag(draw_subsets(total, size, draws, seed), rows, mode="sum")
+    if (length := size // _FEWEST_BLOCKS) < 2:
+        return functional.embedding_bag(draw_subsets(total, size, draws, seed), rows, mode="sum")
+    # Equal blocks of each side are as exchangeable as rows, and far fewer to add up.
+    blocks = functional.embedding_bag(_draw_blocks(total, size, length, seed), rows, mode="sum")
+    subsets = draw_subsets(len(blocks), size // length, draws, seed)
+    return functional.embedding_bag(subsets, blocks, mode="sum") + size % length * rows.mean(0)
+
+
+def _draw_blocks(total: int, size: int, length: int, seed: int) -> torch.Tensor:
+    """Rows of `length` random indices from one side each. Fewer than a block are left over."""
+    generator = np.random.default_rng([seed, total, size, length])
+    sides = generator.permutation(total - size), total - size + generator.permutation(size)
+    whole = np.concatenate([side[len(side) % length :] for side in sides])
+    return torch.from_numpy(whole.reshape(-1, length))
 
 
 def tail_shares(statistics: torch.Tensor) -> torch.Tensor:

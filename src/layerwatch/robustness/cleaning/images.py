@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch.nn import functional
 
@@ -20,6 +21,7 @@ from layerwatch.robustness.cleaning.labels import repair_wrong_labels, tidy_labe
 
 _LARGEST_SIDE = 32
 _NEIGHBOURS, _CANDIDATES = 3, 2000
+_LARGEST_ODD_SHARE = 0.02
 _REACH = 3
 _STEPS, _MOST_EPOCHS = 500, 12
 
@@ -47,7 +49,10 @@ def clean_images(
     if "outlier" in faults and len(rows := changes.kept) > 10 * _NEIGHBOURS:
         distances = _neighbour_distances(small[rows])
         outlying = far_out(distances, _REACH) & (distances > np.median(distances))
-        changes.drop(rows[outlying], "outlier", "far from all other images")
+        # A rare class may be far from all others, and still belong.
+        classes = pd.factorize(tidy[rows])[0]
+        outlying &= (np.bincount(classes, outlying) / np.bincount(classes))[classes] < 0.5
+        changes.drop(rows[outlying], "outlier", "far from nearly all other images")
     repair_wrong_labels(tidy, partial(_chances, small), changes)
     return cleaned[changes.kept], tidy[changes.kept].tolist(), changes
 
@@ -78,10 +83,11 @@ def _thumbnails(images: torch.Tensor) -> torch.Tensor:
 
 
 def _neighbour_distances(images: torch.Tensor) -> np.ndarray:
-    """To the third nearest of an even sample, which may hold the image itself."""
+    """To a neighbour in an even sample that is far enough down the list to expose odd clusters."""
     sample = to_unit(images[:: math.ceil(len(images) / _CANDIDATES)]).flatten(1)
     parts = (torch.cdist(to_unit(part).flatten(1), sample) for part in images.split(2048))
-    return torch.cat([part.kthvalue(_NEIGHBOURS).values for part in parts]).numpy()
+    rank = max(_NEIGHBOURS, int(_LARGEST_ODD_SHARE * len(sample)))
+    return torch.cat([part.kthvalue(rank).values for part in parts]).numpy()
 
 
 def _chances(

@@ -20,7 +20,7 @@ Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _RARER = 5
 _SIMILAR = 0.8
 _LEAST_AGREEMENT = 0.7
-_UNLIKELY, _SURE = 0.1, 0.7
+_SURE = 0.7
 
 
 def tidy_labels(given: Sequence[Any], changes: Changes, column: object = "label") -> np.ndarray:
@@ -81,12 +81,18 @@ def repair_wrong_labels(
         return
     find = require("cleanlab.filter", "robustness").find_label_issues
     flagged = find(classes, chances, filter_by="confident_learning", n_jobs=1)
-    for at in np.flatnonzero(
-        flagged | (chances[range(len(rows)), classes] < _UNLIKELY / len(names))
-    ):
+    for at in np.flatnonzero(flagged | _least_likely(classes, chances)):
         row, likeliest = rows[at], names[chances[at].argmax()]
         if chances[at].max() >= _SURE:
             changes.replace(row, "wrong_label", column, labels[row], likeliest)
             labels[row] = likeliest
         else:
             changes.drop([row], "wrong_label", labels[row])
+
+
+def _least_likely(classes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Where the model is surest, it disagrees only with wrong labels, which gives their share."""
+    best = chances.max(1)
+    odds = chances[range(len(classes)), classes] / best
+    share = (odds[best >= np.median(best)] < 1).mean()
+    return np.asarray((odds < np.quantile(odds, share)) & (odds < 1))

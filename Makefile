@@ -31,10 +31,10 @@ viz: .venv/installed-all
 test-slow: .venv/installed-all
 	$(BIN)/pytest -m slow
 
-# alibi-detect needs NumPy 1 and has its own licence, so it lives apart.
-peers: .venv-peers/installed
+# The peers need other versions of NumPy and have their own licences, so each lives apart.
+peers: .venv-alibi/installed .venv-dataeval/installed
 
-.venv-peers/installed: benchmarks/peer-requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement $<
+.venv-%/installed: benchmarks/%-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@

@@ -4,18 +4,14 @@ Each variant is scored fitted on all corruptions, and blind. Needs a finished `-
 """
 
 import pandas as pd
-from common import publish, shifted
+from common import configured_methods, publish, shifted
 
 from layerwatch.benchmark import tables
 from layerwatch.benchmark.grid import run_grid
 from layerwatch.benchmark.study import Study
 from layerwatch.benchmark.suite import Protocol
 
-LEFT_OUT = {
-    "noise": ["noise", "dead_pixels", "compression"],
-    "geometry": ["warp", "orientation", "blur", "sharpen", "compression"],
-    "balance": [],
-}
+BLIND = {name.partition("/")[2]: one for name, one in configured_methods().items() if "/" in name}
 WITHOUT = {
     "nothing": {},
     "input summaries": {"input_summaries": False},
@@ -32,8 +28,8 @@ def main() -> None:
     methods = {}
     for part, settings in WITHOUT.items():
         methods[part] = {"method": "default", **settings}
-        for family, names in LEFT_OUT.items():
-            methods[f"{part}, blind/{family}"] = methods[part] | {"leave_out": names}
+        for family, blind in BLIND.items():
+            methods[f"{part}, blind/{family}"] = blind | settings
     protocol = Protocol(3000, 1, 10, 200, sizes=(10, 20, 50, 100, 200), seed=0)
     runs = run_grid(*shifted("cifar10", 6000), Study.of(methods), protocol)
     table = tables.summary(runs).rename(columns={"method": "without"})

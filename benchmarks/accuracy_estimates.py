@@ -1,6 +1,6 @@
-"""Errors of estimated accuracy on shifts whose family was left out of fitting and development.
+"""Errors of estimated accuracy, on shifts whose family was left out of fitting.
 
-Needs LAYERWATCH_DATA, and finished `--env=mnist` and `--env=cifar10` runs.
+Needs LAYERWATCH_DATA, and the stage `train_model` of `--env=mnist` and `--env=cifar10`.
 """
 
 import os
@@ -8,55 +8,69 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from common import publish, trained
+from common import DATA, configured_methods, publish, trained
 from other_networks import trained_resnet20, usps
 
 from layerwatch.benchmark.accuracy import accuracy_errors, accuracy_table
+from layerwatch.benchmark.failing_loudly import failing_loudly
 from layerwatch.benchmark.grid import read_suite
 from layerwatch.benchmark.study import Study
+from layerwatch.benchmark.subject import Subject
 from layerwatch.benchmark.suite import CLEAN, Protocol, Shift, Suite
 from layerwatch.benchmark.unseen_shifts import unseen_suite
-from layerwatch.files.image_sets import ImageSet
+from layerwatch.corruptions.draws import Draws
+from layerwatch.corruptions.natural import natural
+from layerwatch.files.image_sets import ImageSet, to_bytes
 
 REFERENCE, POOL = 4000, 1000
 
 
-def with_usps(suite: Suite, digits: ImageSet) -> Suite:
-    """Each row gets a USPS digit of its own class."""
-    images = suite.versions[CLEAN].clone()
-    for label in range(10):
-        rows, own = (suite.labels == label).nonzero()[:, 0], digits.images[digits.labels == label]
-        images[rows] = own[torch.arange(len(rows)) % len(own)]
-    shifts = [*suite.shifts, Shift("usps", "usps", "unseen")]
-    return Suite(suite.versions | {"usps": images}, suite.labels, shifts)
+def all_shifts(subject: Subject, pool: ImageSet, digits: ImageSet | None) -> Suite:
+    grid = failing_loudly(subject, pool, 0.1, 0, DATA / "02_intermediate/attacks")
+    unseen, unit = unseen_suite(pool, seed=0), pool.images / 255
+    more = {name: to_bytes(natural(unit, name, 4, Draws(0))) for name in ("rain", "snow")}
+    shifts = [*grid.shifts, *unseen.shifts, *(Shift(name, name, "weather") for name in more)]
+    if digits is not None:  # Each row gets a USPS digit of its own class.
+        more["usps"] = pool.images.clone()
+        for label in range(10):
+            rows, own = pool.labels == label, digits.images[digits.labels == label]
+            more["usps"][rows] = own[torch.arange(rows.sum()) % len(own)]
+        shifts.append(Shift("usps", "usps", "usps"))
+    return Suite(grid.versions | unseen.versions | more, pool.labels, shifts)
+
+
+def measure(subject: Subject, data: ImageSet, digits: ImageSet | None) -> tuple:
+    """The arguments of `accuracy_table`. Only the pool's images are shifted and read."""
+    protocol = Protocol(REFERENCE)
+    reference, pool = protocol.split(len(data), 0)
+    wanted = ("default", "default_blind/noise", "default_blind/geometry")
+    study = Study.of({name: configured_methods()[name] for name in wanted})
+    readings, detectors = study.fit(subject, data.images[reference])
+    few = all_shifts(subject, data[pool], digits)
+    suite = Suite(few.versions | {CLEAN: data.images}, data.labels, few.shifts)
+    values = read_suite(subject, suite, readings)
+    read = values.versions["channels"]
+    read |= {key: read[CLEAN].index_copy(0, pool, read[key]) for key in read if key != CLEAN}
+    return suite, protocol, readings, detectors, values
 
 
 def main() -> None:
-    folder, study = (
-        Path(os.environ["LAYERWATCH_DATA"]),
-        Study.of({"default": {"method": "default"}}),
-    )
-    protocol, tables = Protocol(REFERENCE), {}
+    folder, tables = Path(os.environ["LAYERWATCH_DATA"]), {}
     for name, (subject, data) in {
         "CIFAR-10, ResNet-18": trained("cifar10"),
         "CIFAR-10, ResNet-20": trained_resnet20(folder),
         "MNIST, ResNet-18": trained("mnist"),
     }.items():
-        suite = unseen_suite(data[-(REFERENCE + POOL) :], seed=0)
-        suite = with_usps(suite, usps(folder)) if "MNIST" in name else suite
-        reference, pool = protocol.split(len(suite.labels), 0)
-        readings, detectors = study.fit(subject, suite.versions[CLEAN][reference])
-        # Only the pool's shifted images are needed.
-        few = {
-            key: images if key == CLEAN else images[pool] for key, images in suite.versions.items()
-        }
-        values = read_suite(subject, Suite(few, suite.labels, suite.shifts), readings)
-        read = values.versions["channels"]
-        read |= {key: read[CLEAN].index_copy(0, pool, read[key]) for key in few if key != CLEAN}
-        tables[name] = accuracy_table(suite, protocol, readings, detectors, values)
+        parts = measure(
+            subject, data[-(REFERENCE + POOL) :], usps(folder) if "MNIST" in name else None
+        )
+        families = {shift.name: shift.family for shift in parts[0].shifts}
+        table = accuracy_table(*parts)
+        tables[name] = table.assign(family=table["shift"].map(families))
     windows = pd.concat(tables, names=["case"]).reset_index(level="case")
     publish("accuracy_by_shift", windows.query("delta == 1"))
-    cases = tables | {"USPS alone": windows.query("shift == 'usps'"), "All": windows}
+    kinds = windows["family"].replace(["noise", "geometry", "balance"], "grid")
+    cases = dict(list(windows.groupby(kinds))) | tables | {"All": windows}
     publish("accuracy", pd.DataFrame([{"case": k} | accuracy_errors(v) for k, v in cases.items()]))
 
 

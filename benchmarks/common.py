@@ -3,16 +3,25 @@
 from pathlib import Path
 
 import pandas as pd
+import yaml
 
 from layerwatch.benchmark.subject import Subject
 from layerwatch.benchmark.suite import Suite
 from layerwatch.files.archive import load_archive
 from layerwatch.files.atomic import write_atomically
-from layerwatch.files.image_sets import ImageSet
+from layerwatch.files.image_sets import IMAGE_SETS, ImageSet
 from layerwatch.files.preparation import Preparation
 from layerwatch.models.resnet import resnet18_like
 
 DATA = Path("data")
+
+
+def configured_methods() -> dict[str, dict]:
+    return yaml.safe_load(Path("conf/base/parameters.yml").read_text())["image"]["methods"]
+
+
+def cifar10() -> ImageSet:
+    return IMAGE_SETS["cifar10"](DATA / "01_raw")
 
 
 def trained(env: str) -> tuple[Subject, ImageSet]:

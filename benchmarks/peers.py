@@ -46,7 +46,7 @@ def compare(env: str, split: int, folder: Path) -> pd.DataFrame:
         rows.append(("layerwatch", index, alarm, time.perf_counter() - start))
     np.savez(folder / "windows.npz", **arrays)
     script = Path(__file__).with_name("peers_alibi.py")
-    subprocess.run([".venv-peers/bin/python", script, folder, str(len(windows))], check=True)
+    subprocess.run([".venv-alibi/bin/python", script, folder, str(len(windows))], check=True)
     theirs = pd.read_csv(folder / "alibi.csv")
     theirs["seconds"] += np.take(forward_seconds, theirs["window"])
     runs = pd.concat([pd.DataFrame(rows, columns=theirs.columns), theirs])

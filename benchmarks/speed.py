@@ -1,81 +1,44 @@
-"""Times as ratios to plain work done in the same run. Needs a finished `--env=cifar10` run."""
+"""Time every interface at its usual size and at ten times that, with peak memory.
 
-import subprocess
+Usage: python benchmarks/speed.py [library] [peers] [ks] [command] [stages] [million]
+Run `make peers` first. Each job runs in a process of its own, so that its peak is its own.
+"""
+
+import resource
 import sys
-import time
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
+from multiprocessing import get_context
 
 import pandas as pd
-import torch
-from common import publish, trained
-from scipy import stats
-from torchvision.models import resnet18
+import speed_commands
+import speed_library
+from common import publish
 
-from layerwatch import Detector
-from layerwatch.statistics.ks import KsReference
-
-
-def fastest(work: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+JOBS = {
+    "library": [partial(speed_library.fit_test_watch, size) for size in (10_000, 100_000)],
+    "peers": [speed_library.beside_peers],
+    "ks": [speed_library.batched_ks],
+    "million": [speed_library.huge_window],
+    "command": [partial(speed_commands.fit_and_check, size) for size in (1000, 10_000)],
+    "stages": [partial(speed_commands.pipeline_stages, size) for size in (5000, 50_000)],
+}
 
 
-def main() -> None:
-    images = trained("cifar10")[1].images / 255
-    model = resnet18(num_classes=10).eval().to(memory_format=torch.channels_last)
-    detector = Detector(model)
-
-    @torch.no_grad()
-    def forward(data: torch.Tensor) -> None:
-        for part in data.split(256):
-            model(part)
-
-    reference = images[:10_000]
-    rows = [
-        (
-            "fit 10,000",
-            fastest(partial(detector.fit, reference), 1),
-            "forward pass",
-            fastest(partial(forward, reference), 1),
-        )
+def measured(job) -> list[dict]:
+    return [
+        {"peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6} | row for row in job()
     ]
-    for size in (1, 100, 1000, 5000):
-        window, repeats = images[-size:], 5 if size < 5000 else 2
-        ours, plain = (fastest(partial(work, window), repeats) for work in (detector.test, forward))
-        rows.append((f"test {size:,}", ours, "forward pass", plain))
-    sensors = torch.randn(6000, 4096)
-    batched = KsReference(sensors[:5000])
-    for size in (100, 1000):
-        scipy = partial(
-            stats.ks_2samp, sensors[:5000].numpy(), sensors[-size:].numpy(), method="asymp"
-        )
-        rows.append(
-            (
-                f"KS, n = {size:,}",
-                fastest(partial(batched.test, sensors[-size:])),
-                "SciPy",
-                fastest(scipy, 1),
-            )
-        )
-    run = partial(subprocess.run, check=True, capture_output=True)
-    command = Path(sys.executable).with_name("layerwatch")
-    rows.append(
-        (
-            "--help",
-            fastest(partial(run, [command, "--help"])),
-            "Python's start",
-            fastest(partial(run, [sys.executable, "-c", ""])),
-        )
-    )
-    table = pd.DataFrame(rows, columns=["work", "seconds", "against", "its_seconds"])
-    publish("speed", table.assign(ratio=table["seconds"] / table["its_seconds"]))
+
+
+def main(parts: list[str]) -> None:
+    columns = ["work", "n", "seconds", "against", "its_seconds", "ratio", "peak_gb"]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for part in parts or JOBS:
+            rows = [row for rows in pool.map(measured, JOBS[part]) for row in rows]
+            table = pd.DataFrame(rows, columns=columns)
+            publish(f"speed_{part}", table.assign(ratio=table["seconds"] / table["its_seconds"]))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

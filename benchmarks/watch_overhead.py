@@ -5,7 +5,7 @@ import time
 
 import pandas as pd
 import torch
-from common import publish, trained
+from common import cifar10, publish
 from other_networks import resnet20
 from torch.nn import functional
 from torchvision.models import resnet18
@@ -41,7 +41,7 @@ def overhead(
 
 
 def main() -> None:
-    held_out, rows = trained("cifar10")[1][:1400], []
+    held_out, rows = cifar10()[:1400], []
     images, labels = (held_out.images / 255).to(DEVICE), held_out.labels
     large = functional.interpolate(images[:180], 224, mode="bilinear")
     for name, model, data, size, rounds in (

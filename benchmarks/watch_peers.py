@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from common import publish, shifted
+from common import DATA, publish, trained
 
 from layerwatch import Detector
+from layerwatch.benchmark.failing_loudly import failing_loudly
 from layerwatch.benchmark.streams import first_alarm
 from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
 from layerwatch.detectors.window import read_window
@@ -29,10 +30,11 @@ def false_alarm_gap(test: SequentialTest, streams: list[torch.Tensor]) -> float:
 
 
 def main() -> None:
-    subject, suite = shifted("cifar10", REFERENCE + POOL)
+    subject, data = trained("cifar10")
+    suite = failing_loudly(subject, data[-POOL:], 0.1, 0, DATA / "02_intermediate/attacks")
     generator, model = np.random.default_rng(0), subject.model
-    reference = suite.versions["none"][:REFERENCE] / 255
-    pool = torch.cat([suite.versions[name][REFERENCE:] for name in ("none", *SHIFTS)]) / 255
+    reference = data.images[:REFERENCE] / 255
+    pool = torch.cat([suite.versions[name] for name in ("none", *SHIFTS)]) / 255
     clean = [generator.permutation(POOL)[:CLEAN_LENGTH] for _ in range(CLEAN_STREAMS)]
     cases = [
         (shift, delta) for shift in SHIFTS for delta in (0.1, 0.5, 1.0) for _ in range(STREAMS)
@@ -47,7 +49,7 @@ def main() -> None:
         hidden = [torch.cat([model[:-1](x) for x in some.split(256)]) for some in (reference, pool)]
         np.savez(Path(folder) / "streams.npz", *hidden, clean, streams, CALM)
         peer = Path(__file__).with_name("watch_peers_alibi.py")
-        subprocess.run([".venv-peers/bin/python", peer, folder], check=True)
+        subprocess.run([".venv-alibi/bin/python", peer, folder], check=True)
         theirs = dict(np.load(Path(folder) / "alibi.npz"))
 
     detector = Detector(model).fit(reference)

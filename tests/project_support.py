@@ -1,6 +1,7 @@
 """The real `kedro run` in a copy of the project, and pages in a real browser."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,10 @@ import yaml
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def make_project(project, parameters, catalog=None):

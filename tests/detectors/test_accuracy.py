@@ -48,6 +48,13 @@ def test_a_new_class_balance_or_faint_noise_is_harmless(fitted, digits):
         assert result.estimated_accuracy > 0.85
 
 
+def test_a_new_class_balance_does_not_multiply_damage(fitted, digits):
+    zeros = digits.images[4000:][digits.labels[4000:] == 0] / 255
+    window = torch.cat([zeros[:50], zeros[50:].roll(3, 3)])
+    real = truth(fitted[0], window, 0)
+    assert fitted[1].test(window).estimated_accuracy == pytest.approx(real, abs=0.2)
+
+
 def test_it_is_saved_and_the_monitor_agrees(fitted, digits, tmp_path):
     (model, detector), window = fitted, 1 - digits.images[4000:4300] / 255
     detector.save(tmp_path / "detector.lw")

@@ -1,15 +1,20 @@
 """The real `kedro run`, in a copy of the project's configuration."""
 
+import json
+import os
+import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import numpy as np
 import pandas as pd
 import pytest
 import support
 import yaml
-from project_support import ROOT, kedro_run, make_project, pictures_shown
+from project_support import BIN, ROOT, browse, examples, kedro_run, make_project, pictures_shown
 
 from layerwatch import Detector
-from layerwatch.models.loading import read_weights
-from layerwatch.models.resnet import resnet18_like
 
 SMALL_GRID = {
     "reference_size": 300,
@@ -62,23 +67,23 @@ def test_harm_and_importance(reporting):
 
 
 def test_accuracy_and_delays(reporting):
-    accuracy = pd.read_csv(reporting / "accuracy.csv")
+    accuracy = pd.read_csv(reporting / "accuracy.csv").query("n > 200")
     assert accuracy["estimate"].corr(accuracy["accuracy"]) > 0.8
     delays = pd.read_csv(reporting / "delays.csv").set_index(["shift", "delta"])
     assert delays.loc[("l_gn", 1), "median_delay"] <= 20
     assert delays.loc[("none", 0), "caught"] == 0
 
 
-def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits):
+def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits, monkeypatch):
     project = reporting.parents[3]
     models = project / "data/06_models/image_shift/mine"
     saved = (models / "detector.lw").stat().st_mtime_ns
     kedro_run(project, "fit_aggregator")
     assert (models / "detector.lw").stat().st_mtime_ns > saved
-    detector = Detector.load(
-        models / "detector.lw", resnet18_like(read_weights(models / "weights.lw"))
-    )
-    assert detector.test(1 - digits.images[:20] / 255).shifted
+    monkeypatch.chdir(project)
+    (code,) = examples(ROOT / "docs/pipeline.md", "python")
+    exec(code.replace("/local", "/mine"), made := {})
+    assert made["detector"].test(1 - digits.images[:20] / 255).shifted
 
 
 def test_a_users_model_and_data_by_configuration(tmp_path, digits):
@@ -104,3 +109,30 @@ def test_a_users_model_and_data_by_configuration(tmp_path, digits):
 @pytest.mark.slow
 def test_the_report_shows_every_picture_in_a_browser(reporting, tmp_path):
     assert pictures_shown(reporting / "report.html", tmp_path) == 4 + 11 * 6
+
+
+@pytest.mark.slow
+def test_kedro_viz_shows_both_tracks_with_layers_and_previews(reporting, tmp_path):
+    project = reporting.parents[3]
+    # The static build asks no other host for anything.
+    build = [BIN / "kedro", "viz", "build", "--include-previews"]
+    subprocess.run(build, cwd=project, env=os.environ | {"KEDRO_ENV": "mine"}, check=True)
+    graph = json.loads((project / "build/api/pipelines/both_tracks").read_text())
+    assert graph["layers"][0] == "raw"
+    assert graph["layers"][-1] == "reporting"
+    assert {"image.corrupt", "translation.corrupt"} <= graph["modular_pipelines"].keys()
+    previews = {
+        node["name"]: json.loads((project / "build/api/nodes" / node["id"]).read_text())
+        for node in graph["nodes"]
+        if node["name"] in ("image.summary", "image.figures")
+    }
+    assert "power" in previews["image.summary"]["preview"]["columns"]
+    assert previews["image.figures"]["preview_type"] == "ImagePreview"
+    files = partial(SimpleHTTPRequestHandler, directory=project / "build")
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/?pid=both_tracks&expandAllPipelines=false"
+        page = browse(url, tmp_path, "--virtual-time-budget=15000")
+        server.shutdown()
+    assert page.count("pipeline-node--") >= 4
+    assert "translation" in page

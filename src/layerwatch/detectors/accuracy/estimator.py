@@ -17,6 +17,10 @@ _MOST_MULTIPLIED = 5
 # The model's own error, as a share of the estimated loss and outright for unlike examples.
 _RELATIVE_ERROR, _OUTRIGHT_ERROR = 0.3, 0.02
 _BALANCING_ROUNDS = 30
+# An example looks undamaged within this many deviations, and with this chance of being right.
+_USUAL_REACH, _SURE = 2.5, 0.95
+# With this share of such examples, their classes show the window's true balance.
+_ENOUGH_UNDAMAGED = 0.3
 
 
 @storable
@@ -83,11 +87,15 @@ class AccuracyEstimator:
     def estimate(self, examined: torch.Tensor, tolerance: float, shifted: bool) -> AccuracyEstimate:
         chances, answers = examined[:, : self.classes].double(), examined[:, self.classes].long()
         right, count = float(examined[:, -1].mean()), len(examined)
-        moves = (examined[:, self.classes + 1 :] - self.usual[answers]).mean(0)
+        deviations = examined[:, self.classes + 1 :] - self.usual[answers]
+        near = ((deviations / self.spread)[:, :-1].abs() < _USUAL_REACH).all(1)
+        undamaged, moves = near & (examined[:, -1] > _SURE), deviations.mean(0)
         sizes = torch.cat([moves[:-1].abs(), -moves[-1:]]) / self.spread
         unlike = (float(sizes.max()) - _UNLIKE_FROM) / (_UNLIKE_FULLY - _UNLIKE_FROM)
         unlike = min(1, max(0, unlike)) * shifted
-        balanced = float(self._balanced(chances, unlike).gather(1, answers[:, None]).mean())
+        believed = min(1, int(undamaged.sum()) / count / _ENOUGH_UNDAMAGED)
+        prior = self.prior.lerp(_shares_beyond_chance(chances[undamaged], self.prior), believed)
+        balanced = float(_balanced(chances, prior, unlike).gather(1, answers[:, None]).mean())
         right = max(balanced, right + _MOST_MULTIPLIED * min(0, float(moves[-1])))
         value = min(right * self.scale, max(right, self.accuracy))
         mixed = (value * count + 1) / (count + 2)
@@ -98,15 +106,21 @@ class AccuracyEstimator:
         bounds = max(0, value - reach), min(1, value + reach)
         return AccuracyEstimate(value, *bounds, self.accuracy, harmful)
 
-    def _balanced(self, chances: torch.Tensor, trust: float) -> torch.Tensor:
-        """A damaged input tends to get one favourite answer. So rescale the chances until the
-        classes are nearer their usual shares, by as much as the window's size can show.
-        """
-        shares = chances.mean(0)
-        imbalance = len(chances) * float(((shares - self.prior).square() / self.prior).sum())
-        trust *= max(0, 1 - (self.classes - 1) / max(imbalance, 1e-9))
-        wanted = shares + trust * (self.prior - shares)
-        for _ in range(_BALANCING_ROUNDS if trust else 0):
-            chances = (chances + 1e-9) * wanted / (chances.mean(0) + 1e-9)
-            chances = chances / chances.sum(1, keepdim=True)
-        return chances
+
+def _shares_beyond_chance(chances: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
+    """The classes' shares, shrunk towards `prior` by what sampling alone would give."""
+    shares = (chances.sum(0) + 0.01 * prior) / (len(chances) + 0.01)
+    imbalance = len(chances) * float(((shares - prior).square() / prior).sum())
+    return prior.lerp(shares, max(0, 1 - (len(prior) - 1) / max(imbalance, 1e-9)))
+
+
+def _balanced(chances: torch.Tensor, prior: torch.Tensor, trust: float) -> torch.Tensor:
+    """A damaged input tends to get one favourite answer. So rescale the chances until the
+    classes are nearer their true shares, by as much as the window's size can show.
+    """
+    shares = chances.mean(0)
+    wanted = (shares - trust * (_shares_beyond_chance(chances, prior) - prior)).clamp_min(0)
+    for _ in range(_BALANCING_ROUNDS if trust else 0):
+        chances = (chances + 1e-9) * (wanted + 1e-9) / (chances.mean(0) + 1e-9)
+        chances = chances / chances.sum(1, keepdim=True)
+    return chances

@@ -28,7 +28,7 @@ pathlib.Path.replace = mortal(pathlib.Path.replace, 1)
 pathlib.Path.hardlink_to = mortal(pathlib.Path.hardlink_to, 0)
 if sys.argv[2] == "pipeline":
     small = {"image": {"data": {"held_out": 400}}}
-    run_pipeline("image_shift", "mine", small, on_pools=False)
+    print(run_pipeline("image_shift", "mine", small, on_pools=False))
 else:
     {"check": check, "retrain": retrain}[sys.argv[2]](env="mine")
 """
@@ -49,7 +49,7 @@ def run(site, store, fatal, flow):
 def test_a_pipeline_killed_in_each_stage_completes(site, tmp_path):
     for name in A_FILE_OF_EACH_STAGE.split():
         run(site, tmp_path, name, "pipeline")
-    assert run(site, tmp_path, "never", "pipeline").count("is finished already") >= 7
+    assert run(site, tmp_path, "never", "pipeline").count("'skipped'") >= 7
     assert (tmp_path / "08_reporting/image_shift/mine/report.html").exists()
 
 

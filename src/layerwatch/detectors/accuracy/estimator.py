@@ -95,7 +95,11 @@ class AccuracyEstimator:
         unlike = min(1, max(0, unlike)) * shifted
         believed = min(1, int(undamaged.sum()) / count / _ENOUGH_UNDAMAGED)
         prior = self.prior.lerp(_shares_beyond_chance(chances[undamaged], self.prior), believed)
-        balanced = float(_balanced(chances, prior, unlike).gather(1, answers[:, None]).mean())
+        # Damage may spare some classes, so that balance can excuse a loss but never show one.
+        balanced = max(
+            float(_balanced(chances, one, unlike).gather(1, answers[:, None]).mean())
+            for one in (self.prior, prior)
+        )
         right = max(balanced, right + _MOST_MULTIPLIED * min(0, float(moves[-1])))
         value = min(right * self.scale, max(right, self.accuracy))
         mixed = (value * count + 1) / (count + 2)

@@ -1,6 +1,7 @@
 """Mistakes that would otherwise pass for a shift."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import cnn, mlp
@@ -29,7 +30,11 @@ def test_discrete_rows_may_repeat_by_nature():
 
 def test_pixels_in_another_range_are_named(image_detector, digits):
     images = digits.images[1000:1020]
-    assert "span 255, and the reference's 1" in repr(image_detector.test(images.float()))
+    assert "from 0 to 255, and the reference's from 0 to 1" in repr(
+        image_detector.test(1.0 * images)
+    )
+    assert "from -1 to" in image_detector.test(images / 127.5 - 1).cautions[0]
+    assert "(1, 14, 14)" in image_detector.test(images[..., ::2, ::2] / 255).cautions[0]
     assert not image_detector.test(1 - images / 255).cautions
 
 
@@ -37,6 +42,30 @@ def test_one_image_and_another_layout(image_detector, digits):
     assert image_detector.test(digits.images[1000] / 255).size == 1
     with pytest.raises(InputError, match=r"shape \(28, 28, 1\).*\(1, 28, 28\)"):
         image_detector.test(digits.images[:5].permute(0, 2, 3, 1) / 255)
+
+
+def test_data_frames_as_people_have_them():
+    frame = pd.DataFrame(torch.randn(300, 7).numpy(), columns=list("abcdefg"))
+    frame["flag"] = torch.randn(300).numpy() > 0
+    detector, window = Detector(mlp()).fit(frame[:250]), frame[250:].copy()
+    expected = detector.test(window.to_numpy(float)).p_value
+    assert detector.test(window.convert_dtypes()).p_value == expected
+    window.iloc[4, 2] = np.nan
+    for message, wrong in {
+        "Row 4 holds NaN": window.convert_dtypes(),
+        "column 'b' holds": frame.assign(b="text"),
+        "the reference's order": frame[frame.columns[::-1]],
+    }.items():
+        with pytest.raises(InputError, match=message):
+            detector.test(wrong)
+
+
+def test_a_constant_reference_tells_its_value_from_any_other():
+    detector = Detector(mlp()).fit(torch.ones(100, 8))
+    assert [detector.test(torch.full((5, 8), value)).shifted for value in (1.0, 1.1)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_reference_of_one_class_works(digits):

@@ -94,7 +94,16 @@ def test_mistakes_are_named(classifier, unseen):
         "Row 0 has pixels outside": (images - 0.5, labels, "linf", 0.1),
         "write 8 / 255": (images, labels, "linf", 8),
         "Unknown norm": (images, labels, "l1", 1),
+        "Row 0 has the label -1": (images, 0 * labels - 1, "l2", 1),
+        r"model failed on a batch of \(2, 28, 28, 1\)": (images.movedim(1, 3), labels, "l2", 1),
         "one label for each": (images, labels[1:], "l2", 1),
     }.items():
         with pytest.raises(InputError, match=message):
             robustness.worst_case(classifier, *arguments)
+
+
+def test_labels_may_be_a_column_or_an_array(classifier, unseen):
+    images, labels = unseen
+    expected = robustness.generalisation(classifier, images, labels, images)
+    for form in (labels[:, None], labels.float().numpy(), labels.tolist()):
+        assert robustness.generalisation(classifier, images, form, images) == expected

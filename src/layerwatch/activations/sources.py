@@ -36,7 +36,10 @@ def read_items(data: Any, encoder: TextEncoder | None) -> Iterator[Item]:
         if not is_text:
             yield from run
         elif encoder is None:
-            raise InputError("The data is text: pass Detector(model, tokenizer=...).")
+            raise InputError(
+                "The data is text: pass Detector(model, tokenizer=...). "
+                "Files are read by the commands `layerwatch fit` and `check`."
+            )
         else:
             while texts := list(itertools.islice(run, _TEXTS_AT_ONCE)):
                 for text, (arrays, in_pieces) in zip(texts, encoder(texts), strict=True):
@@ -80,7 +83,7 @@ def _elements(data: Any) -> tuple[Iterable[Any], Stacking]:
     if isinstance(data, str | torch.Tensor | Mapping):
         return [data], "as_model_takes"
     if hasattr(data, "__array__"):
-        array = np.asarray(data)
+        array = _frame_values(data) if _is_frame(data) else np.asarray(data)
         is_text = array.ndim == 1 and array.dtype.kind in "OUT"
         return (array.tolist(), "example") if is_text else ([array], "as_model_takes")
     if isinstance(data, torch_data.IterableDataset | Sequence):
@@ -93,6 +96,25 @@ def _elements(data: Any) -> tuple[Iterable[Any], Stacking]:
         f"Cannot read examples from a {type(data).__name__}. Pass a tensor, an array, "
         "a dict of tensors, a Dataset, a DataLoader or a list."
     )
+
+
+def _is_frame(data: Any) -> bool:
+    """Told without importing pandas, which would slow every start."""
+    return hasattr(data, "iloc") and data.ndim == 2
+
+
+def _frame_values(frame: Any) -> np.ndarray:
+    """Booleans beside floats, and pandas's nullable types, would otherwise become objects."""
+    for name, kind in frame.dtypes.items():
+        if kind.kind not in "biuf":
+            raise InputError(f"The column {name!r} holds {kind} values, and not numbers.")
+    values = frame.to_numpy()
+    return np.asarray(frame.to_numpy(float, na_value=np.nan) if values.dtype == object else values)
+
+
+def column_names(data: Any) -> list[str] | None:
+    named = _is_frame(data) and all(isinstance(name, str) for name in data)
+    return list(data) if named else None
 
 
 def _in_order(loader: torch_data.DataLoader[Any]) -> Iterable[Any]:

@@ -1,6 +1,7 @@
 """The public face of the library."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from layerwatch.activations.feed import feed, open_reference
 from layerwatch.activations.identity import edit_marks
 from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
+from layerwatch.activations.sources import column_names
 from layerwatch.detectors import stages
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
 from layerwatch.detectors.copies import CopiedExamples
@@ -26,6 +28,7 @@ from layerwatch.detectors.window import read_window
 from layerwatch.errors import InputError, NotFittedError
 from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import StrPath
+from layerwatch.files.preparation import Preparation
 
 
 class Detector:
@@ -87,6 +90,8 @@ class Detector:
             if isinstance(reference, Iterator):
                 raise
             self._fit(reference, labels, anomalies, copies.groups)
+        if columns := column_names(reference):
+            self._fitted = replace(self.fitted, preparation=Preparation(columns=columns))
         return self
 
     def _fit(
@@ -113,6 +118,8 @@ class Detector:
         A shift is harmful if it costs more accuracy than `tolerance`.
         """
         self._require_same_weights()
+        if self.fitted.preparation is not None:
+            self.fitted.preparation.require_order(column_names(batch) or [])
         codes, tolerance = group_codes(groups), require_tolerance(tolerance)
         window = read_window(self._network, self.fitted, batch)
         return give_verdict(self.fitted, window, codes, tolerance, self._tokenizer)

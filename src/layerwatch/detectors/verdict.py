@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from layerwatch.activations.channel_summaries import INPUT
+from layerwatch.detectors.cautions import other_size
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.groups import as_units, require_one_each
 from layerwatch.detectors.previews import preview
@@ -35,6 +36,7 @@ def give_verdict(
     p_value = aggregator.p_value(units, max(2000, math.ceil(10 / alpha)) - 1, fitted.settings.seed)
     explanation, shifted = aggregator.explain(units), p_value <= alpha
     estimator, usual = fitted.accuracy, fitted.usual if shifted else None
+    cautions = usual.cautions(window.marks, explanation.sources) if usual else []
     return Result(
         method=fitted.settings.method.name,
         alpha=alpha,
@@ -46,7 +48,7 @@ def give_verdict(
         suspects=[int(example.rows) for example in window.suspects],
         resembles=explanation.resembles if shifted else None,
         accuracy=estimator.estimate(window.right, tolerance, shifted) if estimator else None,
-        cautions=usual.cautions(window.marks, explanation.sources) if usual else [],
+        cautions=other_size(fitted.form, window.shape) + cautions if shifted else [],
         previews=[preview(one, fitted.form, tokenizer) for one in window.suspects],
     )
 

@@ -22,7 +22,10 @@ _SUSPECTS = 12
 
 @dataclass(frozen=True)
 class WindowReading:
-    """The first three tensors are those of `rows`: all, or a sample of a huge window."""
+    """The first three tensors are those of `rows`: all, or a sample of a huge window.
+
+    `shape` is that of its examples, if they all have the same.
+    """
 
     evidence: torch.Tensor
     right: torch.Tensor
@@ -31,6 +34,7 @@ class WindowReading:
     scores: torch.Tensor
     effect: float
     suspects: list[Batch]
+    shape: tuple[int, ...] | None
 
 
 def read_window(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
@@ -46,12 +50,14 @@ def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
     rows: list[int] = []
     scores: list[float] = []
     suspects: list[tuple[float, int, Batch]] = []
+    shapes: set[tuple[int, ...]] = set()
     for batch in progress(feed(network, form, data), "Reading batches"):
         values = read(aggregator.sensors, network, form, batch)
         require_finite(aggregator.sensors, values, batch.rows)
         judged = fitted.judge(values)
         judged |= {"prints": fingerprints(batch), "marks": marks(form, aggregator.sensors, values)}
         tested.add(Batch(judged, batch.rows))
+        shapes.add(tuple(batch.tensors[form.main].shape[1:]))
         sums += scale.sums(values)
         batch_scores = aggregator.scores(judged["evidence"])
         rows += batch.rows.tolist()
@@ -62,7 +68,7 @@ def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
                 suspects.append((-float(batch_scores[index]), int(example.rows), example))
                 suspects = sorted(suspects, key=lambda suspect: suspect[:2])[:_SUSPECTS]
     if not rows:
-        raise InputError("The window is empty: it needs at least one example.")
+        raise InputError("The window is empty, or is a generator that has run already.")
     sample = tested.in_order()
     return WindowReading(
         replace_seen(
@@ -77,4 +83,5 @@ def _read(network: Network, fitted: FittedDetector, data: Any) -> WindowReading:
         torch.tensor(scores)[torch.tensor(rows).argsort()],
         scale.effect(sums, len(rows)),
         [example for _, _, example in suspects],
+        shapes.pop() if len(shapes) == 1 else None,
     )

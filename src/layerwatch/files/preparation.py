@@ -28,6 +28,12 @@ class Preparation:
         if min(self.deviation) <= 0:
             raise InputError(f"The deviation must be positive, not {list(self.deviation)}.")
 
+    def require_order(self, columns: list[str]) -> None:
+        """A model takes columns by their place, so the same names must come in the same order."""
+        usual = list(self.columns or ())
+        if columns != usual and sorted(columns) == sorted(usual):
+            raise InputError(f"The columns are {columns}, but the reference's order is {usual}.")
+
     def normalize(self, images: torch.Tensor) -> torch.Tensor:
         """Take images of shape (..., C, H, W) from the unit range to the model's."""
         if {len(self.mean), len(self.deviation)} - {1, images.shape[-3]}:

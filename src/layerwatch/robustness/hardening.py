@@ -20,7 +20,7 @@ from layerwatch.robustness.attacks.gradient import cross_entropy, pgd
 from layerwatch.robustness.attacks.semantic import semantic_attack
 from layerwatch.robustness.augmentation import augment, corruption_named
 from layerwatch.robustness.certificates.intervals import IntervalBounds, around
-from layerwatch.robustness.classifier import per_image
+from layerwatch.robustness.classifier import checked_labels, per_image
 
 _CURRICULUM_STEP = 0.1
 _CURRICULUM_BATCHES = 5
@@ -75,6 +75,7 @@ def harden(
     autoencoder: Autoencoder | None = None,
 ) -> nn.Module:
     """Train a copy of `model` by equation 7 of Namiot and Romanov (2024), or another recipe."""
+    data = ImageSet(data.images, checked_labels(model, data.images, data.labels))
     hardened = recipe.prepare(model)
     if recipe.semantic and autoencoder is None:
         autoencoder = fit_autoencoder(data, next(model.parameters()).device)

@@ -10,20 +10,22 @@ from torch.nn import functional
 
 from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.natural import NATURAL, STRENGTHS, natural
+from layerwatch.detectors.groups import group_codes
 from layerwatch.errors import InputError
-from layerwatch.robustness.classifier import logits_of, pixels
+from layerwatch.robustness.classifier import checked_labels, logits_of, pixels
 
 _CALIBRATION_BINS = 15
 _ADAPTATION_STEPS = 20
 
 
 def _right(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    return (logits_of(model, images).argmax(1) == labels.cpu()).double()
+    labels = checked_labels(model, images, labels)
+    return (logits_of(model, images).argmax(1) == labels).double()
 
 
 def uncertainty(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
     """Calibration, and how well the model does if it may decline its least sure answers."""
-    logits, labels = logits_of(model, images).double(), labels.cpu().long()
+    labels, logits = checked_labels(model, images, labels), logits_of(model, images).double()
     confidence, answers = logits.softmax(1).max(1)
     right = (answers == labels).double()
     bins = (confidence * _CALIBRATION_BINS).long().clamp_max(_CALIBRATION_BINS - 1)
@@ -47,8 +49,10 @@ def generalisation(
     groups: torch.Tensor | None = None,
 ) -> dict[str, float]:
     """Accuracy as given, on `shifted` copies, and on the worst of `groups`, or of the classes."""
+    labels = checked_labels(model, images, labels)
     right = _right(model, images, labels)
-    codes = (labels if groups is None else groups).cpu().unique(return_inverse=True)[1]
+    codes = group_codes(labels if groups is None else groups)
+    assert codes is not None
     return {
         "accuracy": float(right.mean()),
         "under_shift": float(_right(model, shifted, labels).mean()),
@@ -63,7 +67,8 @@ def adaptation(
 
     Every figure is on the same images: those that no number of shots takes.
     """
-    images, labels, shots = pixels(images).cpu(), labels.cpu().long(), sorted(shots)
+    labels = checked_labels(model, images, labels)
+    images, shots = pixels(images).cpu(), sorted(shots)
     place = functional.one_hot(labels).cumsum(0).gather(1, labels[:, None])[:, 0]
     if not (rest := place > shots[-1]).any():
         raise InputError(f"{shots[-1]} shots of each class leave no image to measure on.")

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 import numpy as np
 import torch
 from numpy.polynomial import chebyshev
-from scipy.stats import kstwo
 
 from layerwatch.statistics.ks_grid import KsGrid
 
@@ -94,6 +93,8 @@ def _piece_steps(size: int) -> int:
 
 @lru_cache(maxsize=65_536)
 def _log_tail_piece(size: int, piece: int) -> np.ndarray:
+    from scipy.stats import kstwo  # Slow to import, and the default method never needs it.
+
     distances = (piece + (_NODES + 1) / 2) * _piece_steps(size) / (2 * size)
     logs = np.log(kstwo.sf(distances, size).clip(_SMALLEST))
     return np.asarray(chebyshev.chebfit(_NODES, logs, len(_NODES) - 1))

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 _FLAGGED = 0.98
 _SMALLEST_SHARE = 0.04
@@ -50,6 +50,6 @@ def resemblance(clean_odds: torch.Tensor, odds: torch.Tensor, names: list[str]) 
     usual, counted = (votes(clean_odds) + 0.5) / len(clean_odds), votes(odds)
     surplus = (counted / len(odds) - usual).clamp_min(0)
     best = int(surplus.argmax())
-    by_chance = binom.sf(int(counted[best]) - 1, len(odds), float(usual[best]))
+    by_chance = bdtrc(int(counted[best]) - 1, len(odds), float(usual[best]))
     leads = surplus[best] >= max(_SMALLEST_SHARE, 0.4 * float(surplus.sum()))
     return names[best] if leads and by_chance < 0.05 else None

@@ -8,7 +8,7 @@ from torch import nn
 from layerwatch.errors import require
 from layerwatch.robustness.attacks.black_box import foolbox_attack
 from layerwatch.robustness.attacks.budget import Budget, lengths
-from layerwatch.robustness.classifier import batches, frozen, logits_of, per_image
+from layerwatch.robustness.classifier import batches, checked_labels, frozen, logits_of, per_image
 
 # Foolbox's fast minimum-norm attack in L2 stops far from the boundary even of a linear model.
 _MINIMAL = {"linf": "LInfFMNAttack", "l2": "DDNAttack"}
@@ -46,15 +46,13 @@ def nearest_adversarial(
     steps: int = 60,
 ) -> Nearest:
     """The way to any class but `labels` or, if `targeted`, to those classes."""
-    name, criteria = (
-        _MINIMAL[Budget(norm, 0).norm],
-        require("foolbox", "robustness").criteria,
-    )
+    name = _MINIMAL[Budget(norm, 0).norm]
+    criteria = require("foolbox", "robustness").criteria
     goal = criteria.TargetedMisclassification if targeted else criteria.Misclassification
-    distances, found = [], []
+    labels, distances, found = checked_labels(model, images, labels), [], []
     with frozen(model) as device:
         for some, classes in batches(device, images, labels):
-            moved = foolbox_attack(name, model, some, goal(classes.long()), steps=steps, gamma=0.2)
+            moved = foolbox_attack(name, model, some, goal(classes), steps=steps, gamma=0.2)
             before, after = ((model(x).argmax(1) == classes) == targeted for x in (some, moved))
             short = some
             for _ in range(_BISECTIONS):

@@ -10,7 +10,7 @@ from torch import nn
 from layerwatch.errors import unknown
 from layerwatch.robustness.attacks import black_box, gradient
 from layerwatch.robustness.attacks.budget import Budget
-from layerwatch.robustness.classifier import batches, frozen, margins, pixels
+from layerwatch.robustness.classifier import batches, checked_labels, frozen, margins, pixels
 
 ATTACKS: dict[str, Callable[..., torch.Tensor]] = {
     "fgsm": gradient.fgsm,
@@ -77,9 +77,10 @@ def worst_case(
         if name in attacks
         for _ in range(restarts if name.endswith("pgd") else 1)
     ]
+    labels = checked_labels(model, images, labels)
     with frozen(model, seed) as device:
         parts = [
-            _attack_batch(model, some, classes.long(), Budget(norm, epsilon), runs, others)
+            _attack_batch(model, some, classes, Budget(norm, epsilon), runs, others)
             for some, classes, *others in batches(device, images, labels, *map(pixels, candidates))
         ]
     worst, losses, first_broken, flat = (torch.cat(part).cpu() for part in zip(*parts, strict=True))

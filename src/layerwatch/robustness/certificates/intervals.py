@@ -16,7 +16,7 @@ from layerwatch.robustness.certificates.rules import (
     apply_rule,
     holds_interval,
 )
-from layerwatch.robustness.classifier import batches, frozen, margins
+from layerwatch.robustness.classifier import batches, checked_labels, frozen, margins
 
 # Bounds are computed in double precision. This leaves room for the network's own rounding.
 _SLACK = 1e-3
@@ -133,7 +133,7 @@ def _certify(
     labels: torch.Tensor,
     reach: Callable[[torch.Tensor], Interval],
 ) -> torch.Tensor:
-    proven = []
+    labels, proven = checked_labels(model, images, labels), []
     with frozen(model) as device, torch.no_grad():
         exact = copy.deepcopy(model).double()
         bounds = IntervalBounds(exact)
@@ -143,6 +143,6 @@ def _certify(
                 bounds(point.clone(), point.clone()).lower, exact(point), atol=1e-6
             ):
                 raise Unbounded("Cannot bound the model: its trace computes something else.")
-            worst = bounds.worst_logits(*reach(some), classes.long())
-            proven.append((margins(worst, classes.long()) < -_SLACK).cpu())
+            worst = bounds.worst_logits(*reach(some), classes)
+            proven.append((margins(worst, classes) < -_SLACK).cpu())
     return torch.cat(proven)

@@ -10,7 +10,7 @@ from torch.nn import functional
 from layerwatch.errors import InputError
 from layerwatch.robustness.attacks.budget import Budget
 from layerwatch.robustness.attacks.gradient import pgd
-from layerwatch.robustness.classifier import batches, frozen
+from layerwatch.robustness.classifier import batches, checked_labels, frozen
 
 ABSTAIN = -1
 
@@ -55,9 +55,9 @@ class Smoothed:
             return torch.stack(votes).logsumexp(0)
 
         with frozen(self.model) as device:
-            parts = batches(device, images, labels)
+            parts = batches(device, images, checked_labels(self.model, images, labels))
             budget = Budget("l2", epsilon)
-            return torch.cat([pgd(soft_vote, x, y.long(), budget, steps).cpu() for x, y in parts])
+            return torch.cat([pgd(soft_vote, x, y, budget, steps).cpu() for x, y in parts])
 
     def _noisy(self, images: torch.Tensor) -> torch.Tensor:
         return torch.as_tensor(self.model(images + self.deviation * torch.randn_like(images)))

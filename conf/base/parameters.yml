@@ -7,7 +7,7 @@ image:
     held_out: 3000
     seed: 0
 
-  # With no name, a ResNet-18 is trained. docs/pipeline.md shows how to name your own.
+  # With no name, a ResNet-18 is trained. docs/template.md shows how to name your own.
   model:
     name: null
     weights: null

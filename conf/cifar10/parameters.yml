@@ -22,6 +22,6 @@ robustness:
     # Snow, fog, compression and viewpoint stay unseen.
     corruptions:
       corruptions: [rain, blur, exposure, rotation, noise, colour, sharpen, occlusion]
-      training: {epochs: 4, learning_rate: 0.05}
+      training: {epochs: 14, learning_rate: 0.1}
   attacks: {examples: 40, budgets: {linf: [0.004, 0.016], l2: [0.25]}, steps: 15, queries: 30, latent_radii: [0.1]}
-  reliability: {examples: 1000}
+  reliability: {examples: 2000}

@@ -53,7 +53,8 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     for line, cells in body:
         if len(cells) > len(names):
             raise InputError(f"{path}, line {line}: {len(cells)} cells under {len(names)} columns.")
-    body = [(line, cells) for line, cells in body if cells != names]
+    if has_header:  # Joined files repeat it. Numbers that equal the columns' are data.
+        body = [(line, cells) for line, cells in body if cells != names]
     filled = [cells + [""] * (len(names) - len(cells)) for _, cells in body]
     return pd.DataFrame(filled, [line for line, _ in body], names, dtype=object)
 

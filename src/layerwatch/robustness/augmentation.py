@@ -14,15 +14,18 @@ _LONGEST_CHAIN = 3
 
 
 def corruption_named(name: str) -> Callable[[torch.Tensor, Draws], torch.Tensor]:
-    """A natural corruption at a random strength, or else one of the detector's own."""
+    """A natural corruption at a random strength, or the detector's own. Some names have both."""
     own = named_corruptions("image")
-    if name in NATURAL:
-        return lambda images, draws: natural(
-            images, name, STRENGTHS[-1] * (1 - float(draws.uniform(1))), draws
-        )
-    if name not in own:
+    if name not in NATURAL and name not in own:
         raise unknown("corruption", name, NATURAL | own)
-    return own[name]
+
+    def corrupt(images: torch.Tensor, draws: Draws) -> torch.Tensor:
+        turn, level = draws.uniform(2).tolist()
+        if name in own and (name not in NATURAL or turn < 0.5):
+            return torch.as_tensor(own[name](images, draws))
+        return natural(images, name, STRENGTHS[-1] * (1 - level), draws)
+
+    return corrupt
 
 
 def augment(images: torch.Tensor, names: Sequence[str], draws: Draws) -> torch.Tensor:

@@ -18,6 +18,7 @@ from layerwatch.detectors.window import read_window
 
 REFERENCE, POOL, CALM, LONGEST = 2000, 4000, 50, 300
 SHIFTS = ("m_gn", "l_gn", "s_img", "m_img", "l_img", "adv")
+TIMED = ((160, 1), (1024, 64))  # Examples, and their batch size.
 CLEAN_STREAMS, CLEAN_LENGTH, STREAMS = 8, 3000, 4
 
 
@@ -26,7 +27,21 @@ def false_alarm_gap(test: SequentialTest, streams: list[torch.Tensor]) -> float:
     for stream in streams:
         while (gap := first_alarm(test, stream)) < np.inf:
             alarms, stream = alarms + 1, stream[int(gap) :]
-    return CLEAN_STREAMS * CLEAN_LENGTH / max(1e-9, alarms)
+    return CLEAN_STREAMS * CLEAN_LENGTH / alarms if alarms else np.inf
+
+
+@torch.inference_mode()
+def added_seconds(detector: Detector, model: torch.nn.Module, batches: tuple) -> float:
+    """For each example, when all are read."""
+    seconds = []
+    for watched in (False, True) * 7:
+        monitor, start = detector.watch(1e12, share=1) if watched else None, time.perf_counter()
+        for batch in batches:
+            model(batch)
+        if monitor:
+            monitor.close()
+        seconds.append(time.perf_counter() - start)
+    return np.median(np.diff(seconds)[::2]) / sum(map(len, batches))
 
 
 def main() -> None:
@@ -61,17 +76,8 @@ def main() -> None:
     ]
     gaps = [false_alarm_gap(test, [evidence[rows] for rows in clean]) for test in tests]
     matched = max([0, *(at for at, gap in enumerate(gaps) if gap >= theirs["gap"])])
-    seconds = []
-    with torch.inference_mode():
-        for watched in (False, True) * 4:
-            monitor, start = detector.watch(1e12) if watched else None, time.perf_counter()
-            for image in pool[:160].split(1):
-                model(image)
-            if monitor:
-                monitor.close()
-            seconds.append((time.perf_counter() - start) / 160)
-    added = np.median(np.diff(seconds)[::2])
-    results = [("MMDDriftOnline", theirs["gap"], theirs["seconds"], theirs["delays"])]
+    added = [added_seconds(detector, model, pool[:n].split(size)) for n, size in TIMED]
+    results = [("MMDDriftOnline", theirs["gap"], [theirs["seconds"]] * 2, theirs["delays"])]
     for at in dict.fromkeys((0, matched)):
         delays = [min(LONGEST, first_alarm(tests[at], evidence[rows], CALM)) for rows in streams]
         results.append(
@@ -82,7 +88,8 @@ def main() -> None:
         {
             "method": name,
             "between_false_alarms": float(gap),
-            "ms": 1000 * float(each),
+            "ms_at_batch_1": 1000 * float(each[0]),
+            "ms_at_batch_64": 1000 * float(each[1]),
             "delay": np.mean(delays),
         }
         | {

@@ -16,7 +16,7 @@ Kind = Literal["image", "tokens", "table", "signal"]
 _MAIN_KEYS = ("pixel_values", "input_ids", "input_values", "input_features")
 _WIDEST_TABLE = 1024
 _SMALLEST_IMAGE = 8
-_BATCH_VALUES = 2**19
+_BATCH_VALUES = 3 * 2**18
 _TOKEN_COST = 256
 
 

@@ -9,7 +9,7 @@ from layerwatch.activations.form import InputForm
 
 _TINY = 1e-12
 _GRID = 4
-_CACHED_VALUES = 2**18
+_CACHED_VALUES = 3 * 2**17
 _FACTORS = 4
 
 
@@ -40,25 +40,24 @@ def _of_images(images: torch.Tensor) -> torch.Tensor:
     floor = _floor(low.amin(1), high.amax(1), 1e-3)
     planes = _opponent_planes(images)
     level = planes.mean((2, 3), keepdim=True)
-    parts = [low, high, level, *_strength(planes - level, floor)]
+    planes, unit = planes.div_(floor), floor.log()
+    parts = [low, high, level, *_strength(planes - level / floor, unit)]
     parts += [(pixels - bound[..., None]).sign().mean((1, 2)) for bound in (low, high)]
     across, down = planes.diff(dim=3), planes.diff(dim=2)
     diagonal = across.diff(dim=2)
     finest = diagonal.diff(dim=2).diff(dim=3)
     for band in (across, down, across.diff(dim=3), down.diff(dim=2), diagonal, finest):
-        parts += _strength(band, floor)
+        parts += _strength(band, unit)
     pairs = planes[:, :, :-1:2] + planes[:, :, 1::2]
     halved = (pairs[..., :-1:2] + pairs[..., 1::2]) / 4
     for band in (halved.diff(dim=3), halved.diff(dim=2), halved.diff(dim=3).diff(dim=2)):
-        parts += _strength(band, floor)
+        parts += _strength(band, unit)
     for steps in (down[:, :1].abs(), across[:, :1].abs().mT):
         margins = steps[:, :, [0, 1, -2, -1]]
         halves = functional.adaptive_avg_pool2d(margins, (4, 2))
-        parts += [
-            (halves + floor).log(),
-            (functional.adaptive_avg_pool2d(steps, _GRID) + floor).log(),
-        ]
-    parts.append(functional.adaptive_avg_pool2d(halved[:, :1], _GRID) - level[:, :1])
+        cells = functional.adaptive_avg_pool2d(steps, _GRID)
+        parts += [halves.log1p() + unit, cells.log1p() + unit]
+    parts.append(functional.adaptive_avg_pool2d(halved[:, :1], _GRID) * floor - level[:, :1])
     return torch.cat([part.reshape(len(images), -1) for part in parts], 1)
 
 
@@ -75,17 +74,17 @@ def _floor(low: torch.Tensor, high: torch.Tensor, share: float) -> torch.Tensor:
     return (share * (high - low) + 1e-5 * high.abs() + _TINY).view(-1, 1, 1, 1)
 
 
-def _strength(band: torch.Tensor, floor: torch.Tensor) -> list[torch.Tensor]:
-    """Log of the arithmetic mean, which edges lead, and of the geometric, which flat parts do."""
-    # In units of the floor, a product of a few sizes is safe, and needs only one logarithm.
-    floor = floor[..., 0]
-    sizes = band.flatten(2).abs()
-    torch.addcmul(sizes.new_ones(()), sizes, floor.reciprocal(), out=sizes)
+def _strength(band: torch.Tensor, unit: torch.Tensor) -> list[torch.Tensor]:
+    """Log of the arithmetic mean, which edges lead, and of the geometric, which flat parts do.
+
+    `band` is in units of the floor, whose logarithm is `unit`. A product of a few sizes is then
+    safe, and needs only one logarithm.
+    """
+    sizes, unit = band.flatten(2).abs().add_(1), unit[..., 0, 0]
     count = sizes.shape[2]
     whole = count - count % _FACTORS
     products = sizes[..., :whole].unflatten(2, (_FACTORS, whole // _FACTORS)).prod(2)
     logs = products.log_().sum(2) + sizes[..., whole:].log().sum(2)
-    unit = floor[..., 0].log()
     return [sizes.mean(2).log() + unit, logs / count + unit]
 
 
@@ -105,13 +104,14 @@ def _of_signals(signals: torch.Tensor) -> torch.Tensor:
     flat = signals.reshape(len(signals), -1)
     low, high, level = flat.amin(1), flat.amax(1), flat.mean(1)
     floor = _floor(low, high, 1e-5)
-    parts = [low, high, level, *_strength((flat - level[:, None])[:, None, None], floor)]
+    centred, unit = (flat - level[:, None])[:, None, None], floor.log()
+    parts = [low, high, level, *_strength(centred / floor, unit)]
     for axis in range(1, signals.ndim):
         lines = signals.movedim(axis, -1).reshape(len(signals), 1, -1, signals.shape[axis])
         for _ in range(5):
             band = lines
             for _ in range(3):
                 band = band.diff(dim=3) if band.shape[3] > 1 else band
-                parts += _strength(band, floor)
+                parts += _strength(band / floor, unit)
             lines = functional.avg_pool2d(lines, (1, min(3, lines.shape[3])))
     return torch.cat([part.reshape(len(signals), -1) for part in parts], 1)

@@ -45,9 +45,9 @@ def main() -> None:
     images, labels = (held_out.images / 255).to(DEVICE), held_out.labels
     large = functional.interpolate(images[:180], 224, mode="bilinear")
     for name, model, data, size, rounds in (
-        ("ResNet-18, 32 px", resnet18(num_classes=10), images, 300, 9),
-        ("ResNet-18, 224 px", resnet18(num_classes=10), large, 50, 3),
-        ("ResNet-20", resnet20(), images, 300, 9),
+        ("ResNet-18, 32 px", resnet18(num_classes=10), images, 300, 51),
+        ("ResNet-18, 224 px", resnet18(num_classes=10), large, 50, 9),
+        ("ResNet-20", resnet20(), images, 300, 51),
     ):
         model.eval().to(DEVICE, memory_format=torch.channels_last)
         detector = Detector(model).fit(data[:size], labels=labels[:size])
@@ -56,7 +56,7 @@ def main() -> None:
             batches = [one for one in batches if len(one) == batch]
             rows.append((name, batch, 0.25, *overhead(detector, model, batches, rounds)))
             if batch > 1 and data is images:
-                rows.append((name, batch, 1.0, *overhead(detector, model, batches, 3, share=1)))
+                rows.append((name, batch, 1.0, *overhead(detector, model, batches, 9, share=1)))
     loaded = load_model("hf:sentence-transformers/all-MiniLM-L6-v2")
     lines, model = load_text_set("news", "ru", None).sources[::30], loaded.model.to(DEVICE)
     detector = Detector(model, tokenizer=loaded.tokenizer).fit(lines[::3])

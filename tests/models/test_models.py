@@ -52,3 +52,8 @@ def test_a_named_model_takes_the_users_weights(name, build, tmp_path):
     assert loaded.preparation.size >= 160
     with pytest.raises(InputError, match="do not fit"):
         load_model(name, path)
+
+
+def test_no_images_to_train_on_is_named(digits, tmp_path):
+    with pytest.raises(InputError, match="at least 256 images, not 0"):
+        trained_resnet(digits[:0], Training(), tmp_path, torch.device("cpu"))

@@ -67,7 +67,7 @@ def test_harm_and_importance(reporting):
 
 
 def test_accuracy_and_delays(reporting):
-    accuracy = pd.read_csv(reporting / "accuracy.csv").query("n > 200")
+    accuracy = pd.read_csv(reporting / "accuracy.csv")
     assert accuracy["estimate"].corr(accuracy["accuracy"]) > 0.8
     delays = pd.read_csv(reporting / "delays.csv").set_index(["shift", "delta"])
     assert delays.loc[("l_gn", 1), "median_delay"] <= 20

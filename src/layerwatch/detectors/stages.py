@@ -64,7 +64,8 @@ def corrupt(
         prints = []
         for batch in reference.batches:
             size += len(batch)
-            prints.append(torch.stack([batch.rows, fingerprints(batch)]))
+            if split.groups is None:
+                prints.append(torch.stack([batch.rows, fingerprints(batch)]))
             whole = batch.first_pieces
             originals.add(whole.take(split.for_fitting(whole.rows)))
             yield batch

@@ -35,8 +35,7 @@ def give_verdict(
     _require_reachable(alpha, aggregator.calibration, units)
     p_value = aggregator.p_value(units, max(2000, math.ceil(10 / alpha)) - 1, fitted.settings.seed)
     explanation, shifted = aggregator.explain(units), p_value <= alpha
-    estimator, usual = fitted.accuracy, fitted.usual if shifted else None
-    cautions = usual.cautions(window.marks, explanation.sources) if usual else []
+    estimator = fitted.accuracy
     return Result(
         method=fitted.settings.method.name,
         alpha=alpha,
@@ -48,9 +47,16 @@ def give_verdict(
         suspects=[int(example.rows) for example in window.suspects],
         resembles=explanation.resembles if shifted else None,
         accuracy=estimator.estimate(window.right, tolerance, shifted) if estimator else None,
-        cautions=other_size(fitted.form, window.shape) + cautions if shifted else [],
+        cautions=_cautions(fitted, window, explanation.sources) if shifted else [],
         previews=[preview(one, fitted.form, tokenizer) for one in window.suspects],
     )
+
+
+def _cautions(
+    fitted: FittedDetector, window: WindowReading, evidence: dict[str, float]
+) -> list[str]:
+    of_marks = fitted.usual.cautions(window.marks, evidence) if fitted.usual else []
+    return other_size(fitted.form, window.shape) + of_marks
 
 
 def _require_reachable(alpha: float, calibration: torch.Tensor, window: torch.Tensor) -> None:

@@ -9,12 +9,12 @@ from layerwatch.errors import InputError
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.delimited import column_key
 from layerwatch.files.inputs import read_array
-from layerwatch.files.tables import TABLE_SUFFIXES, Table
+from layerwatch.files.tables import LABEL_COLUMNS, TABLE_SUFFIXES, Table
 from layerwatch.files.text import read_lines
 
 SUBFOLDERS = "subfolders"
 
-_LABEL_COLUMNS = ("label", "labels", "target", "class")
+_LABEL_COLUMNS = (*LABEL_COLUMNS, "class")
 
 
 def read_labels(source: str, reference: Path, names: Sequence[str] | None) -> np.ndarray:

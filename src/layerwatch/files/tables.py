@@ -14,8 +14,9 @@ from layerwatch.files.delimited import column_key, read_delimited
 from layerwatch.files.text import read_lines
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+LABEL_COLUMNS = ("label", "labels", "target")
 
-_NOT_INPUTS = {"", "label", "labels", "target"}
+_NOT_INPUTS = {"", *LABEL_COLUMNS}
 _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 

@@ -46,6 +46,11 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def _require_a_batch(data: ImageSet, settings: Training) -> None:
+    if len(data) < settings.batch_size:
+        raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
+
+
 def train(
     model: nn.Module,
     data: ImageSet,
@@ -54,8 +59,7 @@ def train(
     adam: bool = False,
 ) -> None:
     """Train `model` in place on its own device, and leave it in evaluation mode."""
-    if len(data) < settings.batch_size:
-        raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
+    _require_a_batch(data, settings)
     batches = len(data) // settings.batch_size
     device, steps = next(model.parameters()).device, settings.epochs * batches
     generator = torch.Generator().manual_seed(settings.seed)
@@ -107,6 +111,7 @@ def trained_resnet(
     data: ImageSet, settings: Training, store: Path, device: torch.device
 ) -> dict[str, torch.Tensor]:
     """A ResNet-18's weights for `data`, stored under a digest of all that made them."""
+    _require_a_batch(data, settings)
     path = store / f"resnet18-{digest(repr(settings), [data.images, data.labels])[:16]}.lw"
     if path.exists():
         logger.info("Reusing the network in %s", path)

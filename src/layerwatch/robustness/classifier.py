@@ -72,6 +72,8 @@ def batches(
 ) -> Iterator[list[torch.Tensor]]:
     """Checked pixels on `device`, with the same rows of `others`."""
     tensors = [pixels(images), *map(torch.as_tensor, others)]
+    if len(counts := {len(tensor) for tensor in tensors}) > 1:
+        raise InputError(f"There must be one row for each image, not {sorted(counts)} of them.")
     size = max(8, _VALUES_AT_ONCE // math.prod(tensors[0].shape[1:]))
     for parts in zip(*(tensor.split(size) for tensor in tensors), strict=True):
         yield [part.to(device) for part in parts]

@@ -19,7 +19,6 @@ _ADAPTATION_STEPS = 20
 
 
 def _right(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    labels = checked_labels(model, images, labels)
     return (logits_of(model, images).argmax(1) == labels).double()
 
 
@@ -50,6 +49,7 @@ def generalisation(
 ) -> dict[str, float]:
     """Accuracy as given, on `shifted` copies, and on the worst of `groups`, or of the classes."""
     labels = checked_labels(model, images, labels)
+    checked_labels(model, shifted, labels)
     right = _right(model, images, labels)
     codes = group_codes(labels if groups is None else groups)
     assert codes is not None
@@ -98,6 +98,8 @@ def under_natural_corruptions(
 ) -> pd.DataFrame:
     """`model, corruption, strength, accuracy`. Strength 0 is clean; all models see the same."""
     images, draws = pixels(images).cpu(), Draws(seed)
+    for model in models.values():
+        labels = checked_labels(model, images, labels)
     clean = {name: float(_right(model, images, labels).mean()) for name, model in models.items()}
     rows = []
     for corruption in NATURAL:

@@ -16,7 +16,7 @@ from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
 from layerwatch.models.small_cnn import small_cnn
 from layerwatch.models.training import Training, seeded, train
 from layerwatch.robustness.attacks.worst_case import worst_case
-from layerwatch.robustness.cleaning.changes import FAULTS, Changes
+from layerwatch.robustness.cleaning.changes import FAULTS, SUSPECTED, Changes
 from layerwatch.robustness.cleaning.images import clean_images
 from layerwatch.robustness.cleaning.tables import clean_table
 
@@ -65,16 +65,25 @@ def plant(
 
 def _study(kind: _Kind, inputs: np.ndarray, labels: np.ndarray) -> list[tuple[Any, ...]]:
     untouched = kind.judge(inputs, labels)
-    rows: list[tuple[Any, ...]] = [(kind.name, "none", 0, np.nan, np.nan, *untouched, *untouched)]
+    rows: list[tuple[Any, ...]] = [(kind.name, "none", 0, *[np.nan] * 4, *untouched, *untouched)]
     for fault in FAULTS:
         dirty, names, planted = plant(kind, inputs, labels, fault)
         repaired, tidy, changes = kind.clean(dirty, names, fault)
-        flagged = changes.table["row"].unique()
-        hits = np.isin(flagged, planted).sum()
-        found, false = hits / len(planted), 1 - hits / len(flagged) if len(flagged) else 0
-        figures = *kind.judge(np.nan_to_num(dirty), names), *kind.judge(repaired, tidy)
-        rows.append((kind.name, fault, len(planted), found, false, *figures))
+        listed = changes.table
+        rates = *_rates(listed, planted), *_rates(listed[listed["action"] != SUSPECTED], planted)
+        figures = (
+            *kind.judge(np.nan_to_num(dirty), names),
+            *kind.judge(np.nan_to_num(repaired), tidy),
+        )
+        rows.append((kind.name, fault, len(planted), *rates, *figures))
     return rows
+
+
+def _rates(listed: pd.DataFrame, planted: np.ndarray) -> tuple[float, float]:
+    """The share of the planted rows that is listed, and of the listed rows that is sound."""
+    rows = listed["row"].unique()
+    hits = np.isin(rows, planted).sum()
+    return hits / len(planted), 1 - hits / len(rows) if len(rows) else 0
 
 
 def _names(classes: Any) -> np.ndarray:
@@ -142,5 +151,6 @@ def repair_effects(training: ImageSet, test: ImageSet, epsilon: float) -> pd.Dat
     inputs, classes = require("sklearn.datasets", "robustness").load_breast_cancer(return_X_y=True)
     held, names = np.arange(len(classes)) % 3 == 0, _names(classes)
     rows += _study(_table_kind(inputs[held], names[held]), inputs[~held], names[~held])
-    columns = ["data", "fault", "planted", "found", "false_flags", "accuracy", "attacked"]
-    return pd.DataFrame(rows, columns=[*columns, "accuracy_repaired", "attacked_repaired"])
+    columns = ["data", "fault", "planted", "found", "false_flags", "repaired", "false_repairs"]
+    columns += ["accuracy", "attacked", "accuracy_repaired", "attacked_repaired"]
+    return pd.DataFrame(rows, columns=columns)

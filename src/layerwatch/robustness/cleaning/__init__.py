@@ -1,1 +1,1 @@
-"""Find and repair faults in training data. The source is never altered."""
+"""Repair what training data itself shows to be wrong, and report what is only suspect."""

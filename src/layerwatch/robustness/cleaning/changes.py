@@ -1,4 +1,4 @@
-"""The list of changes that cleaning makes."""
+"""The list of what cleaning changed, and of what it only suspects."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,10 +9,16 @@ import pandas as pd
 from layerwatch.errors import unknown
 
 FAULTS = ("missing", "spelling", "duplicate", "outlier", "wrong_label")
+DROPPED, REPLACED, SUSPECTED = "dropped", "replaced", "suspected"
 
 
 class Changes:
-    """Rows count from 0 in the source. `faults` are those to look for."""
+    """What cleaning did to a data set. Rows count from 0 in the source.
+
+    Attributes:
+        faults: The faults that were to be looked for.
+        notes: Sentences on what was left alone as a whole, or could not be checked.
+    """
 
     def __init__(self, size: int, faults: Sequence[str]) -> None:
         for fault in faults:
@@ -20,6 +26,7 @@ class Changes:
                 raise unknown("fault", fault, FAULTS)
         self.faults = faults
         self.notes: list[str] = []
+        self._unchecked = [fault for fault in FAULTS if fault not in faults]
         self._kept = np.ones(size, bool)
         self._rows: list[tuple[int, str, str, str, Any, Any]] = []
 
@@ -28,28 +35,54 @@ class Changes:
         """The source's rows that remain, in order."""
         return np.flatnonzero(self._kept)
 
-    def drop(self, rows: Iterable[int], fault: str, cause: object) -> None:
-        for row in rows:
-            if self._kept[row]:
-                self._kept[row] = False
-                self._rows.append((int(row), fault, "dropped", "", cause, None))
-
-    def replace(self, row: int, fault: str, column: object, before: Any, after: Any) -> None:
-        self._rows.append((int(row), fault, "replaced", str(column), before, after))
-
-    def drop_duplicates(self, keys: Sequence[Any], held_out: Iterable[Any] = ()) -> None:
-        """Keep the first of equal rows, and none that a held-out split has too."""
-        first: dict[Any, str] = dict.fromkeys(held_out, "a held-out example")
-        for row in self.kept.tolist() if "duplicate" in self.faults else ():
-            if keys[row] in first:
-                self.drop([row], "duplicate", f"equal to {first[keys[row]]}")
-            first.setdefault(keys[row], f"row {row}")
-
     @property
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            self._rows, columns=["row", "fault", "action", "column", "before", "after"]
-        )
+        """`row, fault, action, column, before, after`.
+
+        The action is `dropped`, `replaced` or `suspected`. A suspected value is left as it was,
+        and `after` holds the likelier one if there is any.
+        """
+        columns = ["row", "fault", "action", "column", "before", "after"]
+        return pd.DataFrame(self._rows, columns=columns, dtype=object).astype({"row": int})
+
+    def summary(self, part: str, applied: bool = True) -> dict[str, Any]:
+        """One row for the audit: `part, examples, unchecked, repaired, doubtful`.
+
+        If the repairs were not `applied` to the data that is trained on, they count as doubts.
+        """
+        doubtful = {row for row, _, action, *_ in self._rows if action == SUSPECTED or not applied}
+        return {
+            "part": part,
+            "examples": len(self._kept),
+            "unchecked": " ".join(self._unchecked),
+            "repaired": len({row for row, *_ in self._rows} - doubtful),
+            "doubtful": len(doubtful),
+        }
+
+    def skip(self, fault: str, why: str) -> None:
+        """Note that a fault could not be looked for."""
+        self._unchecked.append(fault)
+        self.notes.append(why)
+
+    def drop(self, rows: Iterable[int], fault: str, cause: object, sure: bool = True) -> None:
+        """Drop whole rows or, unless `sure`, only suspect them."""
+        for row in rows:
+            if self._kept[row]:
+                self._kept[row] = not sure
+                self._rows.append(
+                    (int(row), fault, DROPPED if sure else SUSPECTED, "", cause, None)
+                )
+
+    def replace(
+        self, row: int, fault: str, column: object, before: Any, after: Any, sure: bool = True
+    ) -> None:
+        """Record a new value for one cell or, unless `sure`, only a suspicion of it."""
+        action = REPLACED if sure else SUSPECTED
+        self._rows.append((int(row), fault, action, str(column), before, after))
+
+
+# The audit's row for a network that was trained elsewhere.
+UNSEEN_TRAINING_DATA = Changes(0, ()).summary("the data that the network was first trained on")
 
 
 def far_out(values: np.ndarray, reach: float) -> np.ndarray:

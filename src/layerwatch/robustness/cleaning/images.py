@@ -17,12 +17,15 @@ from layerwatch.models.small_cnn import small_cnn
 from layerwatch.models.training import Training, seeded, train
 from layerwatch.robustness.classifier import logits_of, pixels
 from layerwatch.robustness.cleaning.changes import FAULTS, Changes, far_out
-from layerwatch.robustness.cleaning.labels import repair_wrong_labels, tidy_labels
+from layerwatch.robustness.cleaning.duplicates import drop_copies
+from layerwatch.robustness.cleaning.labels import repair_wrong_labels
+from layerwatch.robustness.cleaning.spelling import tidy_labels
 
 _LARGEST_SIDE = 32
 _NEIGHBOURS, _CANDIDATES = 3, 2000
 _LARGEST_ODD_SHARE = 0.02
 _REACH = 3
+_STATIC, _PICTURE = 0.12, 0.5
 _STEPS, _MOST_EPOCHS = 500, 12
 
 
@@ -32,7 +35,17 @@ def clean_images(
     held_out: torch.Tensor | None = None,
     faults: Sequence[str] = FAULTS,
 ) -> tuple[torch.Tensor, list[Any], Changes]:
-    """Cleaned 8-bit copies of images of shape (N, C, H, W), in which a missing pixel is NaN."""
+    """Repair what images themselves show to be wrong, and list what is only suspect.
+
+    Args:
+        images: Of shape (N, C, H, W), in 8 bits or from 0 to 1. A missing pixel is NaN.
+        labels: Each image's class, as a number or a name.
+        held_out: The images of another split, which must not be in this one.
+        faults: Any of `missing`, `spelling`, `duplicate`, `outlier` and `wrong_label`.
+
+    Returns:
+        Cleaned 8-bit copies of the images, their labels, and the changes and suspicions.
+    """
     if images.ndim != 4 or len(images) != len(labels):
         raise InputError(
             f"Give images (N, C, H, W) and N labels, not {tuple(images.shape)} and {len(labels)}."
@@ -40,21 +53,39 @@ def clean_images(
     changes = Changes(len(images), faults)
     tidy = tidy_labels(labels.tolist() if hasattr(labels, "tolist") else labels, changes)
     cleaned = images.cpu() if images.dtype == torch.uint8 else _filled(images.cpu(), changes)
+    low, high = cleaned.flatten(1).aminmax(dim=1)
+    blank = (low == high).numpy()
     if "missing" in faults:
-        low, high = cleaned.flatten(1).aminmax(dim=1)
-        changes.drop(np.flatnonzero(low == high), "missing", "a blank image")
+        _drop_unless_usual(blank, blank, tidy, "missing", "a blank image", changes)
     others = [] if held_out is None else _keys(to_bytes(pixels(held_out).cpu()))
-    changes.drop_duplicates(_keys(cleaned), others)
+    drop_copies(_keys(cleaned), tidy.tolist(), ~blank, others, changes)
     small = torch.cat([_thumbnails(part) for part in cleaned.split(256)])
     if "outlier" in faults and len(rows := changes.kept) > 10 * _NEIGHBOURS:
-        distances = _neighbour_distances(small[rows])
-        outlying = far_out(distances, _REACH) & (distances > np.median(distances))
-        # A rare class may be far from all others, and still belong.
-        classes = pd.factorize(tidy[rows])[0]
-        outlying &= (np.bincount(classes, outlying) / np.bincount(classes))[classes] < 0.5
-        changes.drop(rows[outlying], "outlier", "far from nearly all other images")
-    repair_wrong_labels(tidy, partial(_chances, small), changes)
+        distances, outlying = _neighbour_distances(small[rows]), np.zeros(len(small), bool)
+        outlying[rows] = far_out(distances, _REACH) & (distances > np.median(distances))
+        smoothness = np.concatenate([_smoothness(part) for part in cleaned.split(256)])
+        static = (smoothness < _STATIC) & (np.median(smoothness) > _PICTURE)
+        _drop_unless_usual(outlying, static, tidy, "outlier", "unlike the other images", changes)
+    repair_wrong_labels(tidy, small.flatten(1).numpy(), partial(_chances, small), changes)
     return cleaned[changes.kept], tidy[changes.kept].tolist(), changes
+
+
+def _drop_unless_usual(
+    odd: np.ndarray, sure: np.ndarray, labels: np.ndarray, fault: str, cause: str, changes: Changes
+) -> None:
+    """What is odd among all images may be usual in its class, and then it belongs there."""
+    rows = changes.kept
+    classes = pd.factorize(labels[rows])[0]
+    shares = (np.bincount(classes, odd[rows]) / np.bincount(classes))[classes]
+    for row in rows[odd[rows] & (shares < 0.5)]:
+        changes.drop([row], fault, cause, sure[row])
+
+
+def _smoothness(images: torch.Tensor) -> np.ndarray:
+    """The correlation of adjacent pixels, which is high in any picture and 0 in static."""
+    centred = images - images.float().mean((2, 3), keepdim=True)
+    together = (centred[..., 1:] * centred[..., :-1]).mean((1, 2, 3))
+    return (together / centred.square().mean((1, 2, 3))).nan_to_num(1).numpy()
 
 
 def _keys(images: torch.Tensor) -> list[int]:
@@ -62,18 +93,15 @@ def _keys(images: torch.Tensor) -> list[int]:
 
 
 def _filled(images: torch.Tensor, changes: Changes) -> torch.Tensor:
-    """A missing pixel gets the mean of those around it that are there."""
+    """A missing pixel gets the mean of those around it, since 8 bits cannot hold NaN."""
     there = images.isfinite()
     values = pixels(images.where(there, 0))
-    if "missing" in changes.faults:
-        sums, counts = (functional.avg_pool2d(one, 3, 1, 1) for one in (values, there.float()))
-        values = values.where(there, sums / counts.clamp_min(1e-6))
-        lost = (~there).flatten(1).sum(1).numpy()
-        changes.drop(np.flatnonzero(lost > images[0].numel() / 2), "missing", "most pixels missing")
-        for row in changes.kept[lost[changes.kept] > 0]:
-            changes.replace(
-                row, "missing", "pixels", f"{lost[row]} missing", "their neighbours' mean"
-            )
+    sums, counts = (functional.avg_pool2d(one, 3, 1, 1) for one in (values, there.float()))
+    values = values.where(there, sums / counts.clamp_min(1e-6))
+    lost = (~there).flatten(1).sum(1).numpy()
+    changes.drop(np.flatnonzero(lost > images[0].numel() / 2), "missing", "most pixels missing")
+    for row in changes.kept[lost[changes.kept] > 0]:
+        changes.replace(row, "missing", "pixels", f"{lost[row]} missing", "their neighbours' mean")
     return to_bytes(values)
 
 

@@ -15,7 +15,7 @@ lifecycle:
     margins: &margins
       gain_on_new: 0.01
       loss_on_old: 0.01
-      extra_false_alarms: 0.1
+      extra_false_alarms: 0
       lost_power: 0.2
     audit: &audit {field: general, checklist: null, answers: null}
     retraining:

@@ -67,20 +67,9 @@ def test_it_is_saved_and_the_monitor_agrees(fitted, digits, tmp_path):
     assert monitor.alarm.accuracy.harmful
 
 
-@pytest.mark.parametrize(
-    ("labels", "estimates"),
-    [
-        (None, False),
-        (["a"] * 30, False),
-        ([7] * 30, False),
-        ([1.0] * 30, True),
-        (np.eye(3)[[0, 1, 2] * 10], True),
-    ],
-)
-def test_only_classes_give_an_estimate(labels, estimates):
-    result = Detector(mlp(), alpha=0.1).fit(torch.randn(30, 8), labels).test(torch.randn(1, 8))
-    assert (result.harmful is not None) == estimates
-    assert json.loads(result.to_json())["estimated_accuracy"] == result.estimated_accuracy
+def test_without_labels_there_is_no_estimate():
+    result = Detector(mlp(), alpha=0.1).fit(torch.randn(30, 8)).test(torch.randn(1, 8))
+    assert result.harmful is result.estimated_accuracy is None
 
 
 def test_the_command_takes_labels_from_a_column(tmp_path, monkeypatch):

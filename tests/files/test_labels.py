@@ -19,7 +19,14 @@ IMAGES = ["cats/a.png", "dogs/b.png", "dogs/c.png"]
 def test_labels_follow_the_images(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode())
     assert read_labels(str(tmp_path / name), tmp_path, IMAGES).tolist() == [0, 1, 1]
-    assert read_labels("subfolders", tmp_path, IMAGES).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["subfolders", "labels.txt", "labels.csv"])
+def test_labels_may_be_names(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "labels.txt").write_text("cats\n dogs\r\n\ndogs")
+    (tmp_path / "labels.csv").write_text("Label\ncats\ndogs\ndogs")
+    assert read_labels(name, tmp_path, IMAGES).tolist() == ["cats", "dogs", "dogs"]
 
 
 def test_a_table_of_other_images_is_refused(tmp_path):

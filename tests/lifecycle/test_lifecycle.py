@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +11,16 @@ from click.testing import CliRunner
 from lifecycle_support import PARAMETERS, deliver, noisy
 from PIL import Image
 from project_support import make_project, small_translation_project
+from scipy import stats
 from support import CHAT, NEWS, sentences
 from translation_support import write_checkpoint, write_parallel
 
+from layerwatch import InputError
 from layerwatch.cli import main
+from layerwatch.lifecycle import gates
 from layerwatch.lifecycle.checking import Checks
 from layerwatch.lifecycle.retraining_data import plan
+from layerwatch.lifecycle.settings import Margins
 from layerwatch.pipelines.tracks import open_track
 from layerwatch.project import open_session
 
@@ -122,6 +127,30 @@ def test_evidence_adds_up_over_checks_of_one_image(retraining, old, inbox):
     assert len(Checks(retraining.settings).unannounced()) == 1
 
 
+def audited(model):
+    printed = CliRunner().invoke(main, ["audit", "--env=mine", "--json", f"--model={model}"]).stdout
+    return {one["name"]: (one["answer"], one["source"]) for one in json.loads(printed)["questions"]}
+
+
+@pytest.mark.parametrize(
+    ("rate", "least", "most"), [(0.05, 0.95, 1), (0.1, 0, 0.15), (0.15, 0, 0.002)]
+)
+def test_the_gate_on_false_alarms_holds_alpha(rate, least, most):
+    def passes(alarms):
+        figures = {"pool": 200, "clean_windows": 200, "false_alarms": alarms / 200}
+        return gates.false_alarms(figures, figures, 0.05, Margins()).passed
+
+    assert least <= sum(stats.binom.pmf(k, 200, rate) for k in range(201) if passes(k)) <= most
+
+
+def test_renumbered_classes_are_never_trained_on(retraining, old, inbox):
+    deliver(inbox / "labelled/a.npz", noisy(old.training.images[:99], 1), old.training.labels[:99])
+    renumbered = replace(old, gate=replace(old.gate, labels=(old.gate.labels + 2) % 10))
+    retraining.track.original = lambda: renumbered
+    with pytest.raises(InputError, match="number the classes otherwise"):
+        retraining.run()
+
+
 def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     first = retraining.promoted()
     deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:300], 0))
@@ -141,10 +170,11 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     outcome = retraining.run()
     assert outcome.promoted, outcome
     assert b"a.npz,1500,duplicate" in (outcome.version.place / "changes.csv").read()
-    assert (
-        b"data_clean,Was the training data cleaned?,True"
-        in (outcome.version.place / "audit.csv").read()
-    )
+    assert audited(first.name)["can_roll_back"] == (False, "there is no earlier version")
+    assert audited(first.name)["data_clean"] == (False, "no evidence")
+    assert audited("promoted")["can_roll_back"][0]
+    assert "examples" in audited("promoted")["data_clean"][1]
+    assert outcome.gates[3].needed <= 1.5 * 0.05
     assert [gate.gate for gate in outcome.gates] == [
         "new data",
         "old data",
@@ -155,6 +185,11 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     assert not check(retraining)[0]["shifted"]
     assert "Nothing to learn from" in retraining.run().notes[-1]
 
+    weights = (first.place / "weights.lw").read()
+    (first.place / "weights.lw").delete()
+    assert "lost its weights.lw" in audited("promoted")["can_roll_back"][1]
+    assert CliRunner().invoke(main, ["rollback", "--env=mine"]).exit_code == 2
+    (first.place / "weights.lw").write(weights)
     rolled = CliRunner().invoke(main, ["rollback", "--env=mine"])
     assert first.name in rolled.output
     assert retraining.promoted() == first

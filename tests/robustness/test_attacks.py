@@ -95,7 +95,7 @@ def test_mistakes_are_named(classifier, unseen):
         "write 8 / 255": (images, labels, "linf", 8),
         "Unknown norm": (images, labels, "l1", 1),
         "Row 0 has the label -1": (images, 0 * labels - 1, "l2", 1),
-        r"model failed on a batch of \(2, 28, 28, 1\)": (images.movedim(1, 3), labels, "l2", 1),
+        r"model failed on a batch of \(16, 28, 28, 1\)": (images.movedim(1, 3), labels, "l2", 1),
         "one label for each": (images, labels[1:], "l2", 1),
     }.items():
         with pytest.raises(InputError, match=message):

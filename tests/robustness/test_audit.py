@@ -62,3 +62,24 @@ def test_mistakes_are_named(audit, options, answers, message):
     result = audit(*options, answers=answers)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer", "source"),
+    [
+        ("new,100,,9,5", True, "9 were repaired and 5 are in doubt"),
+        ("new,100,,0,6", False, "6 are in doubt"),
+        ("new,100,,0,0\nold,100,wrong_label,0,0", False, "old was not checked for: wrong_label"),
+        (None, False, "no evidence"),
+    ],
+)
+def test_data_is_clean_only_if_all_of_it_was_checked(audit, tmp_path, rows, answer, source):
+    reports = tmp_path / "data/08_reporting/robustness/local"
+    (reports / "changes.csv").write_text("row,fault,action,column,before,after\n")
+    if rows:
+        (reports / "cleaning.csv").write_text(f"part,examples,unchecked,repaired,doubtful\n{rows}")
+    (found,) = [
+        one for one in json.loads(audit().stdout)["questions"] if one["name"] == "data_clean"
+    ]
+    assert found["answer"] == answer
+    assert source in found["source"]

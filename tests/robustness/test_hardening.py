@@ -68,7 +68,9 @@ def test_uncertainty_against_scikit_learn_and_by_hand(classifier, unseen):
         metrics.brier_score_loss(unseen[1], chances), rel=1e-4
     )
     sure = robustness.uncertainty(
-        nn.Flatten(), torch.tensor([[1.0, 0]] * 4), torch.tensor([0, 0, 1, 1])
+        robustness.Classifier(nn.Flatten(), "logits"),
+        torch.tensor([[1.0, 0]] * 4),
+        torch.tensor([0, 0, 1, 1]),
     )
     assert sure["calibration_error"] == pytest.approx(torch.tensor(1.0).sigmoid() - 0.5)
 

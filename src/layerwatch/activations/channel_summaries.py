@@ -12,6 +12,7 @@ from layerwatch.activations.form import InputForm
 from layerwatch.activations.input_summaries import summarize_input
 from layerwatch.activations.layers import block_taps, last_calls, named_taps, text_taps
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import Meaning, class_count, class_logits
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, read_taps
 from layerwatch.files.archive import storable
@@ -20,7 +21,7 @@ INPUT = "(input)"
 CLASSES = "(classes)"
 
 _MOST_CHANNELS = 512
-_MOST_CLASSES = 1024
+MOST_CLASSES = 1024
 
 # The mean of each channel and, if it has positions, its mean square.
 Moments = tuple[torch.Tensor, ...]
@@ -34,6 +35,7 @@ class ChannelSummaries:
     taps: list[Tap]
     logits: Tap | None
     input_width: int
+    meaning: Meaning = "logits"
 
     @classmethod
     def plan(
@@ -43,10 +45,15 @@ class ChannelSummaries:
             taps = (text_taps if form.kind == "tokens" else block_taps)(network, found)
         else:
             taps = last_calls(named_taps(network, found, layers), found)
-        outputs = [tap for tap in found.taps if tap.layer == network.output_name]
-        logits = [t for t in outputs if len(t.shape) == 1 and 1 < t.channels <= _MOST_CLASSES]
+        output = found.classifier_output(network)
+        logits = output if output and output.channels <= MOST_CLASSES else None
         width = summarize_input(form, torch.zeros(1, *form.shape), None).shape[1]
-        return cls(taps, logits[0] if logits else None, width)
+        return cls(taps, logits, width, found.meaning)
+
+    @property
+    def classes(self) -> int:
+        """The width of the softmax; 0 if it is not read."""
+        return class_count(self.meaning, self.logits.channels) if self.logits else 0
 
     @property
     def sources(self) -> list[tuple[str, int]]:
@@ -54,7 +61,7 @@ class ChannelSummaries:
         for tap in self.taps:
             channels = math.ceil(tap.channels / _channel_step(tap))
             runs.append((tap.layer, channels * (2 if _has_positions(tap) else 1)))
-        return runs + ([(CLASSES, self.logits.channels)] if self.logits else [])
+        return runs + ([(CLASSES, self.classes)] if self.logits else [])
 
     @cached_property
     def all_taps(self) -> list[Tap]:
@@ -98,7 +105,8 @@ class ChannelSummaries:
         runs = []
         for index, of_tap in enumerate(zip(*batches, strict=True)):
             mean, *squares = map(torch.cat, zip(*of_tap, strict=True))
-            runs.append(mean.softmax(1) if index == len(self.taps) else mean)
+            is_output = index == len(self.taps)
+            runs.append(class_logits(self.meaning, mean).softmax(1) if is_output else mean)
             for square in squares:
                 # The floor hides the rounding error of a channel that is the same everywhere.
                 variance = (square - 0.9999 * mean.square()).clamp_min(0)

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 from layerwatch.activations.batch import Batch, rebatch
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import Meaning, infer_meaning
 from layerwatch.activations.sources import Item, read_items, to_batches
 from layerwatch.activations.survey import Survey, survey
 from layerwatch.errors import InputError
@@ -29,15 +32,26 @@ class OpenReference:
     batches: Iterable[Batch]
 
 
-def open_reference(network: Network, data: Any, batch_size: int | None = None) -> OpenReference:
-    """Learn how the model takes `data`, from its first examples."""
+def open_reference(
+    network: Network,
+    data: Any,
+    batch_size: int | None = None,
+    meaning: Meaning | None = None,
+    labelled: bool = False,
+) -> OpenReference:
+    """Learn from the first examples how the model takes `data`, and what its output means."""
     items = read_items(data, network.encoder)
     head = _first_items(items)
-    form, found = _best_layout(network, head, batch_size)
+    form, found, probe = _best_layout(network, head, batch_size)
     if not found.taps:
         raise InputError("No layer of the model gives an output that belongs to one example alone.")
     if form.time_first and len(head) == 1:
         _refuse_swapped_axes(head[0], form)
+    if meaning is None:
+        with network.undisturbed(seed=0):
+            inputs = network.place(probe.take(torch.arange(max(2, len(probe))) % len(probe)))
+            meaning = infer_meaning(network, inputs, form.time_first, labelled)
+    found = replace(found, meaning=meaning)
     return OpenReference(form, found, _checked(itertools.chain(head, items), form))
 
 
@@ -62,21 +76,21 @@ def _first_items(items: Iterator[Item]) -> list[Item]:
 
 def _best_layout(
     network: Network, head: list[Item], batch_size: int | None
-) -> tuple[InputForm, Survey]:
+) -> tuple[InputForm, Survey, Batch]:
     """The first way to feed the items in which the model gives one output for each example."""
     layouts = [(head, False), (head, True)]
     if len(head) > 1 and head[0].stacking == "as_model_takes":  # A generator may yield either.
         layouts.insert(1, ([replace(item, stacking="example") for item in head], False))
-    outcomes: list[tuple[InputForm, Survey] | InputError] = []
+    outcomes: list[tuple[InputForm, Survey, Batch] | InputError] = []
     for items, time_first in layouts:
         try:
-            form, found = _probe(network, items, time_first, batch_size)
+            form, found, probe = _probe(network, items, time_first, batch_size)
         except InputError as error:
             outcomes.append(error)
             continue
         if any(tap.layer == network.output_name for tap in found.taps):
-            return form, found
-        outcomes.append((form, found))
+            return form, found, probe
+        outcomes.append((form, found, probe))
     if isinstance(plain := outcomes[0], InputError):
         raise plain
     return plain
@@ -84,7 +98,7 @@ def _best_layout(
 
 def _probe(
     network: Network, head: Sequence[Item], time_first: bool, batch_size: int | None
-) -> tuple[InputForm, Survey]:
+) -> tuple[InputForm, Survey, Batch]:
     first: list[Batch] = []
     for batch in to_batches(head, time_first):
         if (room := _PROBED_EXAMPLES - sum(map(len, first))) <= 0:
@@ -94,7 +108,7 @@ def _probe(
         raise InputError("The reference is empty.")
     form = InputForm.of(first, time_first, batch_size)
     probe = max(rebatch(map(form.check, first), _PROBED_EXAMPLES), key=len)
-    return form, survey(network, probe, time_first)
+    return form, survey(network, probe, time_first), probe
 
 
 def _refuse_swapped_axes(item: Item, form: InputForm) -> None:

@@ -77,6 +77,10 @@ class Network:
     def device(self) -> torch.device:
         return self._first_weight().device
 
+    @property
+    def precision(self) -> torch.dtype:
+        return self._first_weight().dtype
+
     @contextmanager
     def undisturbed(self, seed: int) -> Iterator[None]:
         """Evaluate without gradients, then restore the modes, buffers and random state."""

@@ -6,6 +6,7 @@ import torch
 
 from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import Meaning, class_count, class_logits, require_classes
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, main_tensor
 from layerwatch.errors import InputError
@@ -23,24 +24,25 @@ class OutputScores:
 
     logits: Tap
     scores: tuple[str, ...]
+    meaning: Meaning = "logits"
 
     @classmethod
     def plan(
         cls, network: Network, form: InputForm, found: Survey, scores: tuple[str, ...]
     ) -> "OutputScores":
-        outputs = [tap for tap in found.taps if tap.layer == network.output_name]
-        if not outputs or len(outputs[0].shape) != 1 or outputs[0].channels < 2:
+        require_classes(found.meaning, "This baseline")
+        if (output := found.classifier_output(network)) is None:
             raise InputError("This baseline needs a classifier that returns logits.")
         if "odin" in scores and form.number_type != "float":
             raise InputError("ODIN needs floating-point inputs, to follow their gradient.")
-        return cls(outputs[0], scores)
+        return cls(output, scores, found.meaning)
 
     @property
     def sources(self) -> list[tuple[str, int]]:
         return [(self.logits.layer, self._width(score)) for score in self.scores]
 
     def _width(self, score: str) -> int:
-        return self.logits.channels if score == "softmax" else 1
+        return class_count(self.meaning, self.logits.channels) if score == "softmax" else 1
 
     def columns(self, score: str) -> torch.Tensor:
         start = sum(map(self._width, self.scores[: self.scores.index(score)]))
@@ -52,7 +54,7 @@ class OutputScores:
         def logits_of(main: torch.Tensor) -> torch.Tensor:
             found = main_tensor(network.run(inputs | {form.main: main}, form.time_first))
             assert found is not None
-            return found[0].float().reshape(len(main), -1)
+            return class_logits(self.meaning, found[0].float().reshape(len(main), -1))
 
         def log_confidence(main: torch.Tensor) -> torch.Tensor:
             return (logits_of(main).double() / _ODIN_TEMPERATURE).log_softmax(1).amax(1)

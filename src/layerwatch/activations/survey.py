@@ -9,6 +9,7 @@ from torch import nn
 
 from layerwatch.activations.batch import Batch
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import Meaning, has_classes
 from layerwatch.activations.taps import Tap, examples_first, main_tensor
 from layerwatch.files.archive import storable
 
@@ -26,6 +27,12 @@ class Survey:
 
     taps: list[Tap]
     calls: dict[str, int]
+    meaning: Meaning = "logits"
+
+    def classifier_output(self, network: Network) -> Tap | None:
+        """The model's output, if it chooses one class for each example."""
+        outputs = [t for t in self.taps if t.layer == network.output_name and len(t.shape) == 1]
+        return outputs[0] if outputs and has_classes(self.meaning) else None
 
 
 def survey(network: Network, probe: Batch, time_first: bool) -> Survey:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
 from layerwatch.benchmark.grid import Values
 from layerwatch.benchmark.suite import CLEAN, NO_SHIFT, Protocol, Suite, shifted_pool
 from layerwatch.detectors.accuracy.estimate import TOLERANCE
-from layerwatch.detectors.accuracy.fitting import fit_estimator
+from layerwatch.detectors.accuracy.fitting import fit_estimator, label_numberings
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.method import Readings
 
@@ -22,7 +23,9 @@ def with_accuracy(
     fitted: FittedDetector, readings: Mapping[str, Readings], labels: torch.Tensor
 ) -> FittedDetector:
     own, seed = readings[fitted.settings.method.reads], fitted.settings.seed
-    return replace(fitted, accuracy=fit_estimator(own, fitted.aggregator, labels, seed))
+    sensors = fitted.aggregator.sensors
+    classes = label_numberings(labels, sensors, getattr(sensors, "meaning", "other"), nn.Module())
+    return replace(fitted, accuracy=fit_estimator(own, fitted.aggregator, classes, seed))
 
 
 def accuracy_table(

@@ -18,7 +18,7 @@ from layerwatch.robustness.attacks.semantic import semantic_attack
 from layerwatch.robustness.attacks.worst_case import worst_case
 from layerwatch.robustness.certificates.intervals import Unbounded, certify, certify_latent
 from layerwatch.robustness.certificates.smoothing import Smoothed
-from layerwatch.robustness.classifier import batches, frozen, logits_of
+from layerwatch.robustness.classifier import as_classifier, batches, frozen, logits_of
 
 Models = Mapping[str, nn.Module]
 
@@ -121,7 +121,8 @@ def beyond_norms(
     """Patches and latent neighbourhoods: `model, threat, size, clean, attacked, certified`."""
     data, rows = data[: settings.examples], []
     shown: dict[str, torch.Tensor] = {}
-    for name, model in models.items():
+    for name, given in models.items():
+        model = as_classifier(given, data.images)
         right = logits_of(model, data.images).argmax(1) == data.labels
         patched, standing = patch_attack(model, data.images, data.labels, settings.patch_share)
         rows.append((name, "patch", settings.patch_share, _share(right), _share(standing), 0.0))

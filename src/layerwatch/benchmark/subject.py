@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
+from layerwatch.activations.batch import PLAIN
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import Meaning, class_logits, infer_meaning, require_classes
 from layerwatch.activations.taps import main_tensor
 from layerwatch.files.image_sets import to_unit
 from layerwatch.files.preparation import Preparation
@@ -18,6 +20,17 @@ class Subject(nn.Module):
     def __init__(self, model: nn.Module, preparation: Preparation) -> None:
         super().__init__()
         self.model, self.preparation = model.eval(), preparation
+        self.meaning: Meaning = "logits"
+        self._precision = self.network.precision
+
+    def learn_meaning(self, images: torch.Tensor) -> "Subject":
+        """Find out from some 8-bit images what the model returns."""
+        network = self.network
+        with network.undisturbed(seed=0):
+            inputs = {PLAIN: next(self.inputs(images)).to(network.device, network.precision)}
+            self.meaning = infer_meaning(network, inputs, False, classifies=True)
+        require_classes(self.meaning, "The image track")
+        return self
 
     @property
     def network(self) -> Network:
@@ -38,6 +51,6 @@ class Subject(nn.Module):
         return nn.Sequential(standardize.to(self.network.device), self.model)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        found = main_tensor(self.model(self.preparation.normalize(images)))
+        found = main_tensor(self.model(self.preparation.normalize(images).to(self._precision)))
         assert found is not None
-        return found[0]
+        return class_logits(self.meaning, found[0].float())

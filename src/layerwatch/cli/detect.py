@@ -59,6 +59,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--method", default="default", show_default=True)
 @click.option("--layer", "layers", multiple=True, help="A layer's name or pattern; repeatable.")
 @click.option("--batch-size", type=int, help="Examples in one forward pass.")
+@click.option("--output", help="What the model returns, if that cannot be inferred.")
 @click.option("--size", type=click.IntRange(1), help="Scale and crop images to this side.")
 @click.option("--channels", type=click.Choice([1, 3]), help="Make images grey or colour.")
 @click.option("--mean", type=_numbers, metavar="R,G,B", help="Subtracted from pixels in 0 to 1.")
@@ -77,7 +78,9 @@ def fit(
         refuse_overwriting(out, reference, anomalies, options["weights"])
         loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
         preparation = ("size", "channels", "mean", "deviation", "columns")
-        settings = {name: options[name] for name in ("alpha", "seed", "method", "batch_size")}
+        settings = {
+            name: options[name] for name in ("alpha", "seed", "method", "batch_size", "output")
+        }
         commands.fit(
             loaded,
             reference,

@@ -17,14 +17,17 @@ class ImageSetDataset(AbstractDataset[None, ImageSet]):
         downloads: str = "data/01_raw",
         size: int | None = None,
         channels: int | None = None,
+        classes: list[Any] | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
         self._source, self._downloads = source, Path(downloads)
-        self._size, self._channels = size, channels
+        self._size, self._channels, self.classes = size, channels, classes
         self.metadata = metadata
 
     def load(self) -> ImageSet:
-        return load_image_set(self._source, self._downloads, self._size, self._channels)
+        return load_image_set(
+            self._source, self._downloads, self._size, self._channels, self.classes
+        )
 
     def save(self, data: None) -> None:
         raise DatasetError("A source of images is read-only.")

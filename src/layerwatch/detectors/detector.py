@@ -11,9 +11,11 @@ from layerwatch.activations.feed import feed, open_reference
 from layerwatch.activations.identity import edit_marks
 from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import require_meaning
 from layerwatch.activations.sources import column_names
 from layerwatch.detectors import stages
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
+from layerwatch.detectors.accuracy.fitting import label_numberings
 from layerwatch.detectors.copies import CopiedExamples
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.groups import group_codes
@@ -45,6 +47,9 @@ class Detector:
         method: A method's name, or an object with its settings.
         tokenizer: Needed for lists of strings.
         batch_size: Examples in one forward pass; chosen from their size if None.
+        output: What the model returns, if that cannot be told from it: `logits`, `probabilities`,
+            `log_probabilities`, `binary_logit`, `binary_probability`, `multi_label`, `regression`
+            or `other`.
     """
 
     def __init__(
@@ -57,9 +62,10 @@ class Detector:
         method: str | Method = "default",
         tokenizer: Any = None,
         batch_size: int | None = None,
+        output: str | None = None,
     ) -> None:
         self._network = Network(model, tokenizer)
-        self._tokenizer = tokenizer
+        self._tokenizer, self._meaning = tokenizer, require_meaning(output)
         names = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
         matching_layers(self._network, names or ())
         chosen = make_method(method) if isinstance(method, str) else method
@@ -80,7 +86,8 @@ class Detector:
 
         Args:
             reference: Clean examples that the model was not trained on.
-            labels: Each example's class, counted from 0, for estimating accuracy.
+            labels: Each example's class, as a number from 0, a one-hot row or a name, for
+                estimating accuracy. Labels that the model matches only by chance are refused.
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
         """
@@ -101,15 +108,18 @@ class Detector:
         method, seed = settings.method, settings.seed
         split = stages.Split(seed, groups)
         with network.undisturbed(seed):
-            opened = open_reference(network, reference, settings.batch_size)
+            opened = open_reference(
+                network, reference, settings.batch_size, self._meaning, labels is not None
+            )
             form = opened.form
             sensors = method.plan_sensors(network, form, opened.survey, settings.layers, seed)
+            classes = label_numberings(labels, sensors, opened.survey.meaning, network.model)
             own = None if anomalies is None else feed(network, form, anomalies)
             corrupted = stages.corrupt(network, opened, [method], split, own, labels)
             readings = stages.extract_activations(network, corrupted, sensors, split)
         kept = method.filter_sensors(readings, seed)
         aggregator = stages.fit_aggregator(method, readings, kept, seed)
-        self._fitted = FittedDetector.assemble(settings, network, readings, aggregator, labels)
+        self._fitted = FittedDetector.assemble(settings, network, readings, aggregator, classes)
         self._edit_marks = edit_marks(network)
 
     def test(self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE) -> Result:

@@ -1,7 +1,7 @@
 """All that a saved detector holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -68,14 +68,14 @@ class FittedDetector:
         network: Network,
         readings: Readings,
         aggregator: Aggregator,
-        labels: Any = None,
+        numberings: Sequence[torch.Tensor] = (),
     ) -> "FittedDetector":
         calibration = readings.calibration[:, aggregator.columns]
         scale = EffectScale.fit(aggregator.sensors, calibration)
         usual = Usual.of(marks(readings.form, aggregator.sensors, calibration))
         tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
         identity = Identity.of(network)
-        accuracy = fit_estimator(readings, aggregator, labels, settings.seed)
+        accuracy = fit_estimator(readings, aggregator, numberings, settings.seed)
         parts = identity, readings.form, aggregator, scale, readings.seen, tokenizer
         return cls(settings, *parts, accuracy=accuracy, usual=usual)
 

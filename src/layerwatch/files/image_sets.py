@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from layerwatch.errors import InputError
+from layerwatch.errors import InputError, unknown
 from layerwatch.files.archive import fingerprint, storable
 from layerwatch.files.arrays import read_idx, read_npz
 from layerwatch.files.downloads import data_folder
@@ -113,14 +113,21 @@ IMAGE_SETS: dict[str, Callable[[Path], ImageSet]] = {
 
 
 def load_image_set(
-    source: str, downloads: Path, size: int | None, channels: int | None
+    source: str,
+    downloads: Path,
+    size: int | None,
+    channels: int | None,
+    classes: Sequence[object] | None = None,
 ) -> ImageSet:
-    """A public set by name, an .npz with labels, or a folder with one subfolder a class."""
+    """A public set by name, an .npz with labels, or a folder with one subfolder a class.
+
+    Subfolders are numbered as `classes` lists them, or else in order of name, with 2 before 10.
+    """
     path, preparation = Path(source), Preparation(size, channels)
     if source in IMAGE_SETS:
         return IMAGE_SETS[source](downloads)
     if path.is_dir():
-        return _class_folders(path, preparation)
+        return _class_folders(path, preparation, classes)
     if not (path.is_file() and path.suffix.lower() == ".npz"):
         raise InputError(
             f"The source {source!r} is not a folder, an .npz file or one of {list(IMAGE_SETS)}."
@@ -133,7 +140,9 @@ def load_image_set(
     return ImageSet(images.contiguous(), torch.tensor(labels, dtype=torch.long))
 
 
-def _class_folders(folder: Path, preparation: Preparation) -> ImageSet:
+def _class_folders(
+    folder: Path, preparation: Preparation, classes: Sequence[object] | None
+) -> ImageSet:
     paths = image_paths(folder)
     images: list[torch.Tensor] = []
     for path in progress(paths, "Reading images"):
@@ -142,8 +151,8 @@ def _class_folders(folder: Path, preparation: Preparation) -> ImageSet:
         images.append(to_bytes(unit_images(read_image(path)[None], preparation)))
         if images[-1].shape != images[0].shape:
             raise InputError(f"{path} differs in shape from {paths[0]}; set `size` and `channels`.")
-    # Classes are numbered in order of name, as torchvision's ImageFolder numbers them.
-    _, labels = np.unique(
-        [path.relative_to(folder).parts[0] for path in paths], return_inverse=True
-    )
-    return ImageSet(torch.cat(images).contiguous(), torch.from_numpy(labels))
+    folders = [path.relative_to(folder).parts[0] for path in paths]
+    numbers = {str(name): at for at, name in enumerate(classes or dict.fromkeys(folders))}
+    if odd := set(folders) - numbers.keys():
+        raise unknown("class folder", min(odd), numbers)
+    return ImageSet(torch.cat(images).contiguous(), torch.tensor([numbers[one] for one in folders]))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from natsort import natsorted
 from PIL import Image, ImageOps
 from torch.nn import functional
 
@@ -32,10 +33,10 @@ def is_image(path: Path) -> bool:
 
 
 def image_paths(folder: Path) -> list[Path]:
-    """The images at any depth, in order of name, without hidden files."""
+    """The images at any depth, in order of name with 2 before 10, without hidden files."""
     paths = [
         path
-        for path in sorted(folder.rglob("*"))
+        for path in natsorted(sorted(folder.rglob("*")), lambda path: path.parts)
         if is_image(path)
         and path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)

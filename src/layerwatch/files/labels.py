@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from layerwatch.errors import InputError
 from layerwatch.files.arrays import read_npz
@@ -18,12 +19,12 @@ _LABEL_COLUMNS = (*LABEL_COLUMNS, "class")
 
 
 def read_labels(source: str, reference: Path, names: Sequence[str] | None) -> np.ndarray:
-    """From a file, from a column of the reference, or from its subfolders in order of name."""
+    """From a file, from a column of the reference, or from its subfolders' names."""
     path = Path(source)
     if source == SUBFOLDERS and reference.is_dir():
-        return np.unique([name.partition("/")[0] for name in names or ()], return_inverse=True)[1]
+        return _from_subfolders(reference, names or ())
     if not path.is_file() and reference.suffix.lower() in TABLE_SUFFIXES:
-        return Table.read(reference, [source]).numbers([source])[:, 0]
+        return _numbers_or_names(Table.read(reference, [source]), source)
     if not path.is_file():
         raise InputError(f"The labels {source!r} are not a file, a column or `{SUBFOLDERS}`.")
     if path.suffix.lower() in TABLE_SUFFIXES:
@@ -37,9 +38,22 @@ def read_labels(source: str, reference: Path, names: Sequence[str] | None) -> np
     if (array := read_array(path)) is not None:
         return array
     lines = read_lines(path)
-    if odd := [number for number, line in lines.items() if not line.isdecimal()]:
-        raise InputError(f"{path}, line {odd[0]}: {lines[odd[0]]!r} is not a class's number.")
-    return np.array([int(line) for line in lines.values()])
+    return _numbers_or_names(Table(path, pd.DataFrame({"label": lines}), "line"), "label")
+
+
+def _from_subfolders(reference: Path, images: Sequence[str]) -> np.ndarray:
+    if loose := [name for name in images if "/" not in name]:
+        raise InputError(f"{reference / loose[0]} has no label: it lies in no class's subfolder.")
+    return np.array([name.partition("/")[0] for name in images])
+
+
+def _numbers_or_names(table: Table, column: str) -> np.ndarray:
+    """A few names among numbers are mistakes, and are reported as such."""
+    cells = table.column(column).astype(str).str.strip()
+    named = cells.str.contains(r"[^\W\d]") & ~cells.str.lower().isin(["true", "false", "nan"])
+    if named.mean() > 0.5 and cells.ne("").all():
+        return np.array(table.texts([column]))
+    return table.numbers([column])[:, 0]
 
 
 def _from_table(table: Table, images: Sequence[str] | None) -> np.ndarray:
@@ -48,7 +62,7 @@ def _from_table(table: Table, images: Sequence[str] | None) -> np.ndarray:
     named = [name for name in columns if column_key(name) in _LABEL_COLUMNS] or columns
     if len(named) != 1:
         raise InputError(f"{table.path} needs one column named `label`, but has {columns}.")
-    labels = table.numbers(named)[:, 0]
+    labels = _numbers_or_names(table, named[0])
     if images is None or len(columns) == 1:
         return labels
     for column in columns:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from layerwatch.errors import unknown
+from layerwatch.errors import InputError, unknown
 from layerwatch.files.places import Place, store_root
-from layerwatch.files.spreadsheets import to_csv
+from layerwatch.files.spreadsheets import from_csv, to_csv
+from layerwatch.lifecycle.journal import Journal
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.track import NETWORK
 from layerwatch.lifecycle.versions import Versions
@@ -15,20 +17,62 @@ from layerwatch.robustness.audit import evidence, scoring
 from layerwatch.robustness.audit.checklist import Checklist
 from layerwatch.robustness.audit.evidence import Evidence
 
-_OF_ANY_VERSION: Evidence = {
-    "can_roll_back": (True, "it is a version of the retraining flow"),
-    "runs_logged": (True, "the retraining flow keeps its history"),
-    "false_alarms_measured": (True, "version.json"),
-}
+_LATEST = 100
 
 
-def audit_pages(settings: Lifecycle, tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+def of_system(versions: Versions, report: Place | None = None) -> Evidence:
+    """From a track's history, and from the folder that its pipeline reports to."""
+    found: Evidence = {}
+    if report is not None and (power := report / "power.csv").exists():
+        found |= evidence.of_power(from_csv(power.read().decode()), str(power))
+    checks, promotions = Journal(versions.place / "checks"), versions.promotions
+    if tested := [entry for entry in checks.entries(last=_LATEST) if entry["examples"]]:
+        facts = f"{tested[-1]['examples']:,} examples were checked at {tested[-1]['time']}"
+        found["shift_monitored"] = True, facts
+    if current := versions.promoted():
+        lost = checks.lost() + promotions.lost()
+        kept = f"{len(checks):,} checks and {len(promotions):,} promotions in {versions.place}"
+        found["runs_logged"] = (
+            not lost,
+            f"{lost:,} entries are missing among {kept}" if lost else kept,
+        )
+        found["can_roll_back"] = _can_roll_back(versions, current.facts)
+    return found
+
+
+def of_version(
+    versions: Versions, facts: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> Evidence:
+    """From what a version's `version.json` and its own tables hold."""
+    found = evidence.of_model(NETWORK, tables) | {"can_roll_back": _can_roll_back(versions, facts)}
+    if figures := facts.get("detector"):
+        found["false_alarms_measured"] = (
+            True,
+            f"power {figures['power']:.2f} and false alarms {figures['false_alarms']:.3f}, "
+            f"on {figures['pool']:,} held-out examples",
+        )
+    return found
+
+
+def _can_roll_back(versions: Versions, facts: Mapping[str, Any]) -> tuple[bool, str]:
+    if facts["parent"] is None:
+        return False, "there is no earlier version"
+    try:
+        versions.restorable(facts["parent"])
+    except InputError as error:
+        return False, str(error)
+    return True, f"the weights and the detector of {facts['parent']} open"
+
+
+def audit_pages(
+    settings: Lifecycle, facts: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> dict[str, str]:
     """The files to attach to a version: its measurements, and the audit that rests on them."""
     chosen = settings.audit
     checklist = Checklist.read(Path(chosen.checklist) if chosen.checklist else None)
     answers = checklist.read_answers(Path(chosen.answers)) if chosen.answers else {}
-    found = evidence.of_system(Place(settings.store)) | _OF_ANY_VERSION
-    found |= evidence.of_model(NETWORK, tables)
+    versions = Versions(Place(settings.store))
+    found = of_system(versions) | of_version(versions, facts, tables)
     table = scoring.audit(checklist, chosen.field, {"this version": found}, answers)
     files = {f"{name}.csv": to_csv(one) for name, one in {**tables, "audit": table}.items()}
     return files | {"audit.html": scoring.audit_page(table, chosen.field)}
@@ -38,7 +82,7 @@ def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Ev
     """From the store's usual folders. Without names: the promoted and the plain network."""
     store = Place(store_root())
     versions, reports = Versions(store / f"09_lifecycle/{track}/{env}"), store / "08_reporting"
-    system = evidence.of_system(versions.place, reports / f"{track}_shift/{env}")
+    system = of_system(versions, reports / f"{track}_shift/{env}")
     tables = evidence.read_tables(reports / f"robustness/{env}") if track == "image" else {}
     measured = list(dict.fromkeys(tables["robustness"]["model"])) if "robustness" in tables else []
     promoted = {entry["version"]: entry["version"] for entry in versions.promotions.entries()}
@@ -46,8 +90,9 @@ def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Ev
     found = {}
     for name in models or [*promoted][-1:] + measured[:1]:
         if name in promoted:
-            own = evidence.read_tables(versions[promoted[name]].place)
-            found[name] = system | _OF_ANY_VERSION | evidence.of_model(NETWORK, own)
+            version = versions[promoted[name]]
+            own = evidence.read_tables(version.place)
+            found[name] = system | of_version(versions, version.facts, own)
         elif name in measured:
             found[name] = system | evidence.of_model(name, tables)
         else:

@@ -4,10 +4,14 @@ import math
 from dataclasses import dataclass
 
 import torch
+from scipy import stats
 
 from layerwatch.lifecycle.settings import Margins
 
 _ONE_SIDED_95 = 1.645
+
+# A detector's `power` and `false_alarms`, its held-out `pool`, and the number of `clean_windows`.
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -38,14 +42,16 @@ def at_least(name: str, examples: int, current: float, candidate: float, needed:
     return Gate(name, examples, current, candidate, needed, candidate >= needed)
 
 
-def detector_gates(
-    current: dict[str, float], candidate: dict[str, float], alpha: float, margins: Margins
-) -> list[Gate]:
-    """From each detector's `pool`, `power` and `false_alarms`."""
-    pool, most = int(candidate["pool"]), alpha + margins.extra_false_alarms
+def power(current: Figures, candidate: Figures, margins: Margins) -> Gate:
+    rates = current["power"], candidate["power"]
+    return at_least("power", int(candidate["pool"]), *rates, rates[0] - margins.lost_power)
+
+
+def false_alarms(current: Figures, candidate: Figures, alpha: float, margins: Margins) -> Gate:
+    """An exact binomial test, at 95%, of the rate on independent clean windows against alpha."""
+    windows = int(candidate["clean_windows"])
+    most = (
+        float(stats.binom.ppf(0.95, windows, min(1, alpha + margins.extra_false_alarms))) / windows
+    )
     rates = current["false_alarms"], candidate["false_alarms"]
-    least = current["power"] - margins.lost_power
-    return [
-        at_least("power", pool, current["power"], candidate["power"], least),
-        Gate("false alarms", pool, *rates, most, rates[1] <= most),
-    ]
+    return Gate("false alarms", int(candidate["pool"]), *rates, most, rates[1] <= most)

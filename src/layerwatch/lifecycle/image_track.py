@@ -12,6 +12,7 @@ import torch
 from layerwatch.benchmark.robustness_tables import quick_tables
 from layerwatch.benchmark.subject import Subject
 from layerwatch.corruptions.bank import corrupt_images
+from layerwatch.detectors.accuracy.label_check import require_fitting_labels
 from layerwatch.errors import InputError, unknown, with_settings
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes
@@ -19,7 +20,8 @@ from layerwatch.files.images import holds_images, is_image, read_image, unit_ima
 from layerwatch.files.preparation import Preparation
 from layerwatch.lifecycle.track import NETWORK, Original, Weights
 from layerwatch.models.training import Training, predict
-from layerwatch.robustness.cleaning.changes import FAULTS, Changes
+from layerwatch.robustness.classifier import logits_of
+from layerwatch.robustness.cleaning.changes import Changes
 from layerwatch.robustness.cleaning.images import clean_images
 from layerwatch.robustness.hardening import Recipe, harden
 
@@ -35,6 +37,7 @@ class ImageTrack:
     build_on: Callable[[Weights, ImageSet], Subject]
     detector_settings: dict[str, Any]
     classes: list[str] | None = None
+    own_model: bool = False
 
     @cached_property
     def _parts(self) -> tuple[ImageSet, ImageSet]:
@@ -43,9 +46,10 @@ class ImageTrack:
     def original(self) -> Original:
         training, held_out = self._parts
         weights = self.first_weights(training)
-        if not len(training):  # The user's model was trained elsewhere.
+        elsewhere = self.own_model or not len(training)
+        if not len(training):
             training, held_out = held_out[::3], ImageSet.join([held_out[1::3], held_out[2::3]])
-        return Original(weights, training, held_out[::2], held_out[1::2])
+        return Original(weights, training, held_out[::2], held_out[1::2], elsewhere)
 
     def build(self, weights: Weights) -> Subject:
         return self.build_on(weights, self._parts[1])
@@ -95,6 +99,9 @@ class ImageTrack:
     def labels(self, examples: ImageSet) -> torch.Tensor | None:
         return None if _UNLABELLED in examples.labels else examples.labels
 
+    def require_fitting_labels(self, subject: Subject, examples: ImageSet) -> None:
+        require_fitting_labels(examples.labels, logits_of(subject, examples.images).softmax(1))
+
     def corruptions(self) -> list[str]:
         return ["noise", "blur", "warp", "exposure", "occlusion"]
 
@@ -118,11 +125,7 @@ class ImageTrack:
         return dict(subject.model.cpu().state_dict())
 
     def clean(self, examples: ImageSet) -> tuple[ImageSet, Changes]:
-        """Shifted images are what is wanted here, so none is taken for an outlier."""
-        faults = [fault for fault in FAULTS if fault != "outlier"]
-        images, labels, changes = clean_images(
-            examples.images, examples.labels.tolist(), None, faults
-        )
+        images, labels, changes = clean_images(examples.images, examples.labels.tolist())
         return ImageSet(images, torch.tensor(labels, dtype=torch.long)), changes
 
     def measure(self, subject: Subject, examples: ImageSet) -> dict[str, pd.DataFrame]:

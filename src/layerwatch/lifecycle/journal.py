@@ -19,6 +19,14 @@ class Journal:
     def _names(self) -> list[str]:
         return [name for name in self.place.files() if name.removesuffix(".json").isdecimal()]
 
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def lost(self) -> int:
+        """How many entries before the last have been deleted."""
+        names = self._names()
+        return int(names[-1].removesuffix(".json")) - len(names) if names else 0
+
     def entries(self, last: int | None = None) -> list[Entry]:
         names = self._names()[-last:] if last else self._names()
         return [json.loads((self.place / name).read()) for name in names]

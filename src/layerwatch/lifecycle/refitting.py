@@ -1,19 +1,21 @@
 """Fit a version's detector, and measure it on examples that it has not seen."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from layerwatch.detectors.detector import Detector
-from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.window import read_window
 from layerwatch.lifecycle.track import Examples, Track
 
-FEWEST_EXAMPLES = 100
-
-_MOST_REFERENCE, _MOST_POOL = 10_000, 1000
+_MOST_REFERENCE, _MOST_POOL = 10_000, 2000
 _WINDOWS, _WINDOW = 200, 10
+# With this many false alarms to expect, twice as many stand out from chance six times in seven.
+_EXPECTED_ALARMS = 10
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,25 @@ class Refit:
     fitted: FittedDetector
     figures: dict[str, float]
 
+    @property
+    def alpha(self) -> float:
+        return self.fitted.settings.alpha
 
-def refit(track: Track, subject: Any, examples: Examples) -> Refit:
-    """A quarter of `examples` is kept back for windows of ten: clean, or half corrupted."""
-    examples = examples[torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))]
-    kept_back = min(_MOST_POOL, len(examples) // 4)
+
+def _fewest_windows(track: Track) -> int:
+    return math.ceil(_EXPECTED_ALARMS / float(track.detector_settings.get("alpha", Settings.alpha)))
+
+
+def fewest_examples(track: Track) -> int:
+    """Enough to test the false-alarm rate against alpha, and half as many again to fit on."""
+    return math.ceil(1.5 * _fewest_windows(track))
+
+
+def refit(track: Track, subject: Any, examples: Examples, seed: int = 0) -> Refit:
+    """Some of `examples` are kept back, to measure power and false alarms on."""
+    generator, needed = torch.Generator().manual_seed(seed), _fewest_windows(track)
+    examples = examples[torch.randperm(len(examples), generator=generator)]
+    kept_back = min(max(needed, min(_MOST_POOL, len(examples) // 4)), 2 * len(examples) // 3)
     pool, reference = examples[:kept_back], examples[kept_back : kept_back + _MOST_REFERENCE]
     network = subject.network
     tokenizer = network.encoder and network.encoder.tokenizer
@@ -37,13 +53,20 @@ def refit(track: Track, subject: Any, examples: Examples) -> Refit:
         read_window(network, fitted, track.inputs(subject, some)).evidence
         for some in (pool, *(track.corrupt(pool, name, seed=1) for name in track.corruptions()))
     )
-    generator, alarms = torch.Generator().manual_seed(0), []
-    for index in range(_WINDOWS):
-        first, second = torch.randperm(len(pool), generator=generator)[:_WINDOW].chunk(2)
-        for other in (clean, corrupted[index % len(corrupted)]):
-            p_value = fitted.aggregator.p_value(torch.cat([clean[first], other[second]]), 199, 0)
-            alarms.append(p_value <= fitted.settings.alpha)
-    false_alarms, power = torch.tensor(alarms).view(-1, 2).double().mean(0).tolist()
-    return Refit(
-        detector, fitted, {"pool": len(pool), "power": power, "false_alarms": false_alarms}
+
+    def alarm_rate(windows: Sequence[torch.Tensor]) -> float:
+        alpha = fitted.settings.alpha
+        p_values = [fitted.aggregator.p_value(one, math.ceil(10 / alpha) - 1, 0) for one in windows]
+        return sum(p_value <= alpha for p_value in p_values) / len(windows)
+
+    halves = (
+        torch.randperm(len(pool), generator=generator)[:_WINDOW].chunk(2) for _ in range(_WINDOWS)
     )
+    shifted = [
+        torch.cat([clean[first], corrupted[index % len(corrupted)][second]])
+        for index, (first, second) in enumerate(halves)
+    ]
+    # Windows that shared examples would not be independent, so a small pool gets small windows.
+    apart = clean.split(max(1, len(pool) // (5 * needed)))
+    figures = {"pool": len(pool), "clean_windows": len(apart), "power": alarm_rate(shifted)}
+    return Refit(detector, fitted, figures | {"false_alarms": alarm_rate(apart)})

@@ -13,8 +13,16 @@ from layerwatch.lifecycle.auditing import audit_pages
 from layerwatch.lifecycle.checking import Checks, CheckState
 from layerwatch.lifecycle.gates import Gate
 from layerwatch.lifecycle.inbox import collect
-from layerwatch.lifecycle.refitting import FEWEST_EXAMPLES, Refit, refit
-from layerwatch.lifecycle.retraining_data import FEWEST_NEW, Plan, cleaned_inbox, plan, without
+from layerwatch.lifecycle.refitting import Refit, fewest_examples, refit
+from layerwatch.lifecycle.retraining_data import (
+    FEWEST_NEW,
+    Plan,
+    cleaned_inbox,
+    distinct,
+    inspect_old_data,
+    plan,
+    without,
+)
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.track import Examples, Original, Track, Weights
 from layerwatch.lifecycle.versions import Version, Versions
@@ -22,6 +30,8 @@ from layerwatch.reports.pages import render
 
 # Traffic that a reference finds this unusual is not what that reference stands for.
 _UNLIKE = 0.01
+# An unlucky calibration set is no fault of the network.
+_DRAWS = 3
 
 
 @dataclass
@@ -86,8 +96,10 @@ class Retraining:
         self.promoted()
         assert (entry := self.versions.promotions.last()) is not None
         current, old = self.versions[entry["version"]], track.original()
+        # Training on other class numbers would pass the gates, and renumber what is served.
+        track.require_fitting_labels(track.build(current.load("weights")), old.gate)
         state = state if state.version == current.name else CheckState()
-        inbox, changes = cleaned_inbox(track, old, delivery.examples, outcome.notes)
+        inbox, tables = cleaned_inbox(track, old, delivery.examples, outcome.notes)
         learnt = current.load("learnt")
         data = plan(track, old, inbox, learnt, state.shift["resembles"] if state.shift else None)
         if data is None:
@@ -100,7 +112,8 @@ class Retraining:
         if candidate is not None:
             fresh = learnt[:0] if data.corruption else inbox.fingerprints()
             candidate.learnt = torch.cat([learnt, fresh]).unique()
-            candidate.tables |= {} if changes is None else {"changes": changes}
+            cleaning = pd.concat([inspect_old_data(track, old), tables.get("cleaning")])
+            candidate.tables |= tables | {"cleaning": cleaning}
         facts = {"parent": current.name, "corruption": data.corruption, "passed": bool(candidate)}
         outcome.version = self._store(candidate, outcome, facts)
         if candidate is not None:
@@ -121,8 +134,11 @@ class Retraining:
             fit := self._refit(subjects[1], data, old, recent, outcome.notes)
         ):
             return None
-        figures, alpha = current.facts["detector"], fit.fitted.settings.alpha
-        outcome.gates += gates.detector_gates(figures, fit.figures, alpha, self.settings.margins)
+        figures, margins = (current.facts["detector"], fit.figures), self.settings.margins
+        outcome.gates += [
+            gates.power(*figures, margins),
+            gates.false_alarms(*figures, fit.alpha, margins),
+        ]
         if not outcome.passed:
             return None
         return _Candidate(
@@ -160,19 +176,28 @@ class Retraining:
         self, subject: Any, data: Plan, old: Original, recent: Examples | None, notes: list[str]
     ) -> Refit | None:
         """On labelled data if the traffic is like it, so that accuracy can still be estimated."""
-        traffic = None if recent is None else without(recent, data.training)
-        choices = {"newly labelled data": data.new_reference, "the old reference": old.reference}
+        traffic = None if recent is None else distinct(without(recent, data.training))
+        unseen = type(old.gate).join([old.reference, old.gate])
+        choices = {"newly labelled data": data.new_reference, "the old reference": unseen}
+        fewest = fewest_examples(self.track)
         for name, examples in (choices | {"recent traffic, without labels": traffic}).items():
-            if examples is None or len(examples) < FEWEST_EXAMPLES:
+            if examples is None or len(examples) < fewest:
                 continue
             fit = refit(self.track, subject, examples)
             if traffic and examples is not traffic:
                 result = fit.detector.test(self.track.inputs(subject, traffic))
                 if result.p_value <= _UNLIKE:
                     continue
+            for seed in range(1, _DRAWS):
+                if gates.false_alarms(
+                    fit.figures, fit.figures, fit.alpha, self.settings.margins
+                ).passed:
+                    break
+                notes.append("A detector alarmed too often, so its reference was drawn again.")
+                fit = refit(self.track, subject, examples, seed)
             notes.append(f"The detector was fitted on {name}: {len(examples):,} examples.")
             return fit
-        notes.append(f"Not promoted: a detector needs {FEWEST_EXAMPLES} examples like the traffic.")
+        notes.append(f"Not promoted: a detector needs {fewest:,} examples like the traffic.")
         return None
 
     def _store(
@@ -187,7 +212,7 @@ class Retraining:
                 "detector": candidate.fit.fitted,
                 "learnt": candidate.learnt,
             }
-            pages = audit_pages(self.settings, candidate.tables)
+            pages = audit_pages(self.settings, facts, candidate.tables)
         if outcome.gates:
             pages["gates.csv"] = to_csv(pd.DataFrame(outcome.table))
         pages["report.html"] = render("retraining.html", facts=facts)

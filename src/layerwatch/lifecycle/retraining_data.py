@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from layerwatch.lifecycle.track import Examples, Original, Track
+from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 
 FEWEST_NEW = 40
 
@@ -32,31 +33,44 @@ def select(examples: Examples, chosen: torch.Tensor) -> Examples:
 
 
 def without(examples: Examples, *others: Examples) -> Examples:
-    """One copy of each example that none of `others` holds."""
-    prints = examples.fingerprints()
-    first = torch.from_numpy(np.sort(np.unique(prints.numpy(), return_index=True)[1]))
-    taken = torch.cat([prints[:0], *(other.fingerprints() for other in others)])
-    return examples[first[~torch.isin(prints[first], taken)]]
+    """The examples that none of `others` holds."""
+    taken = torch.cat([other.fingerprints() for other in others])
+    return select(examples, ~torch.isin(examples.fingerprints(), taken))
+
+
+def distinct(examples: Examples) -> Examples:
+    """One copy of each example. Repeats may be trained on, but are no further evidence."""
+    first = np.unique(examples.fingerprints().numpy(), return_index=True)[1]
+    return examples[torch.from_numpy(np.sort(first))]
 
 
 def cleaned_inbox(
     track: Track, old: Original, files: Mapping[str, Examples], notes: list[str]
-) -> tuple[Examples, pd.DataFrame | None]:
-    """The labelled examples that the old data lacks, and their repairs by `file` and `row`."""
+) -> tuple[Examples, dict[str, pd.DataFrame]]:
+    """The labelled examples that the old data lacks, and the tables `changes` and `cleaning`."""
     if not files:
-        return old.gate[:0], None
+        return old.gate[:0], {}
     examples, changes = track.clean(type(old.gate).join(list(files.values())))
     origins = pd.DataFrame(
         [(name, row) for name, some in files.items() for row in range(len(some))],
         columns=["file", "row"],
     )
-    table = (
-        origins.iloc[changes.table["row"]]
-        .reset_index(drop=True)
-        .join(changes.table.drop(columns="row"))
-    )
-    notes += [f"Cleaning the labelled data made {len(table):,} changes.", *changes.notes]
-    return without(examples, old.training, old.gate, old.reference), table
+    listed, summary = changes.table, changes.summary("the labelled data")
+    table = origins.iloc[listed["row"]].reset_index(drop=True).join(listed.drop(columns="row"))
+    notes += [
+        f"Cleaning repaired {summary['repaired']:,} labelled examples, "
+        f"and left {summary['doubtful']:,} suspects as they were.",
+        *changes.notes,
+    ]
+    tables = {"changes": table, "cleaning": pd.DataFrame([summary])}
+    return without(examples, old.training, old.gate, old.reference), tables
+
+
+def inspect_old_data(track: Track, old: Original) -> pd.DataFrame:
+    """Rows of the table `cleaning`. The first network has learnt this data as it is."""
+    if old.trained_elsewhere:
+        return pd.DataFrame([UNSEEN_TRAINING_DATA])
+    return pd.DataFrame([track.clean(old.training)[1].summary("the old data", applied=False)])
 
 
 def plan(
@@ -69,14 +83,15 @@ def plan(
     join, prints = type(inbox).join, inbox.fingerprints()
     is_new, part = ~torch.isin(prints, learnt), prints % 4
     training = join([old.training, select(inbox, ~is_new & (part < 2))])
-    old_gate = join([old.gate, select(inbox, ~is_new & (part == 2))])
-    if is_new.sum() >= FEWEST_NEW:
+    old_gate = join([old.gate, distinct(select(inbox, ~is_new & (part == 2)))])
+    if len(prints[is_new].unique()) >= FEWEST_NEW:
         new, new_gate, reference = (
             select(inbox, is_new & chosen) for chosen in (part < 2, part == 2, part == 3)
         )
         wanted = _NEW_SHARE / (1 - _NEW_SHARE) * len(training) / max(1, len(new))
         repeats = min(_MOST_REPEATS, max(1, math.ceil(wanted)))
-        return Plan(join([training, *[new] * repeats]), old_gate, new_gate, reference, None)
+        unseen = distinct(join([reference, new_gate]))
+        return Plan(join([training, *[new] * repeats]), old_gate, distinct(new_gate), unseen, None)
     if corruption is None or not len(training):
         return None
     corrupted = track.corrupt(training, corruption, seed=2)

@@ -24,7 +24,7 @@ class Margins:
 
     gain_on_new: float = 0.01
     loss_on_old: float = 0.01
-    extra_false_alarms: float = 0.1
+    extra_false_alarms: float = 0
     lost_power: float = 0.2
 
 

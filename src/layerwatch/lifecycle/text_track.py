@@ -36,7 +36,8 @@ class TextTrack:
         part = lines.fingerprints() % 4
         gate, training = (lines[(part == at).nonzero()[:, 0]].translated() for at in (0, 1))
         weights = dict(self.load().model.cpu().state_dict())
-        return Original(weights, training, gate[:_MOST_IN_GATE], lines[(part > 1).nonzero()[:, 0]])
+        reference = lines[(part > 1).nonzero()[:, 0]]
+        return Original(weights, training, gate[:_MOST_IN_GATE], reference, trained_elsewhere=True)
 
     def build(self, weights: Weights) -> Translator:
         translator = self.load()
@@ -60,6 +61,9 @@ class TextTrack:
 
     def labels(self, examples: TextSet) -> None:
         return None
+
+    def require_fitting_labels(self, subject: Translator, examples: TextSet) -> None:
+        """Translations have no numbers to get wrong."""
 
     def corruptions(self) -> list[str]:
         return ["token_shuffle", "typos", "fragment", "symbols"]

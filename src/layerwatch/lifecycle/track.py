@@ -20,12 +20,16 @@ Weights = dict[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class Original:
-    """The first network, and old data in three parts that share no example."""
+    """The first network, and old data in three parts that share no example.
+
+    A network that was `trained_elsewhere` has learnt from other data than `training`.
+    """
 
     weights: Weights
     training: Examples
     gate: Examples
     reference: Examples
+    trained_elsewhere: bool = False
 
 
 class Track(Protocol):
@@ -48,6 +52,9 @@ class Track(Protocol):
 
     def labels(self, examples: Examples) -> torch.Tensor | None:
         """Classes for estimating accuracy, if every example has one."""
+
+    def require_fitting_labels(self, subject: Any, examples: Examples) -> None:
+        """Refuse classes that the network numbers otherwise."""
 
     def corruptions(self) -> list[str]:
         """A few of each kind, to measure a detector's power with."""

@@ -67,6 +67,19 @@ class Versions:
             return False
         return True
 
+    def restorable(self, name: str) -> Version:
+        """A version that was once promoted, and whose files still open."""
+        if name not in (
+            known := dict.fromkeys(one["version"] for one in self.promotions.entries())
+        ):
+            raise unknown("promoted version", name, known)
+        for part in ("weights", "detector", "learnt"):
+            try:
+                self[name].load(part)
+            except FileNotFoundError as error:
+                raise InputError(f"The version {name} has lost its {part}.lw.") from error
+        return self[name]
+
     def roll_back(self, to: str | None = None) -> Version:
         """Promote an earlier version again: by default, the one that the current one replaced."""
         entries = self.promotions.entries()
@@ -75,8 +88,6 @@ class Versions:
         target = to or self[entries[-1]["version"]].facts["parent"]
         if target is None:
             raise InputError(f"{entries[-1]['version']} is the first version.")
-        if target not in (known := dict.fromkeys(entry["version"] for entry in entries)):
-            raise unknown("promoted version", target, known)
-        if not self.promote(self[target], entries[-1], "rolled back"):
+        if not self.promote(self.restorable(target), entries[-1], "rolled back"):
             raise InputError("Another version was promoted just now. Look, and try again.")
         return self[target]

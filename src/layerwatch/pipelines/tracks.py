@@ -27,7 +27,8 @@ def open_track(context: Any, name: str) -> Retraining:
             partial(train_model.obtain_weights, training=own["training"], **chosen),
             partial(train_model.build_network, **chosen),
             own["detector"],
-            settings.pop("classes"),
+            settings.pop("classes") or getattr(source, "classes", None),
+            bool(own["model"]["name"]),
         )
     else:
         load = partial(build_network, own["model"], device)

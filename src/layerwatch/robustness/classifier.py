@@ -9,13 +9,73 @@ import torch
 from torch import nn
 
 from layerwatch.activations.batch import PLAIN
+from layerwatch.activations.classes import class_numbers
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import (
+    Meaning,
+    class_logits,
+    infer_meaning,
+    require_classes,
+    require_meaning,
+)
+from layerwatch.activations.taps import main_tensor
 from layerwatch.errors import InputError
 from layerwatch.files.image_sets import to_unit
 
 Classify = Callable[[torch.Tensor], torch.Tensor]
 
 _VALUES_AT_ONCE = 2**19
+_PROBED = 16
+
+
+class Classifier(nn.Module):
+    """A model as a function from pixels to class logits, whatever its precision and its output.
+
+    Every function of `layerwatch.robustness` wraps its model in this by itself. Wrap it yourself
+    only where the output's meaning cannot be told from the model.
+
+    Args:
+        model: The network, which is not copied.
+        output: `logits`, `probabilities`, `log_probabilities`, `binary_logit` or
+            `binary_probability`.
+    """
+
+    def __init__(self, model: nn.Module, output: str = "logits") -> None:
+        super().__init__()
+        self.meaning: Meaning = require_meaning(output) or "logits"
+        require_classes(self.meaning, "Measuring robustness")
+        self.model, self.training = model, model.training
+        self.precision = Network(model).precision
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Logits of shape (images, classes), in single precision or better."""
+        found = main_tensor(self.model(images.to(self.precision)))
+        assert found is not None
+        output = found[0].to(torch.promote_types(found[0].dtype, torch.float32))
+        return class_logits(self.meaning, output)
+
+
+def as_classifier(model: nn.Module, images: torch.Tensor) -> Classifier:
+    """Learn from the first images what the model's output means."""
+    if isinstance(model, Classifier):
+        return model
+    network = Network(model)
+    with network.undisturbed(seed=0):
+        probe = pixels(images[:_PROBED]).to(network.device, network.precision, copy=True)
+        return Classifier(model, infer_meaning(network, {PLAIN: probe}, False, classifies=True))
+
+
+def with_labels(
+    model: nn.Module, images: torch.Tensor, labels: Any
+) -> tuple[Classifier, torch.Tensor]:
+    """The model as a classifier, and one of its classes for each image, on the CPU."""
+    classifier = as_classifier(model, images)
+    classes = class_numbers(labels, logits_of(classifier, images[:2]).shape[1], classifier.model)
+    if len(classes) != len(images):
+        raise InputError(
+            f"There must be one label for each of {len(images)} images, not {len(classes)}."
+        )
+    return classifier, classes
 
 
 @contextmanager
@@ -45,26 +105,13 @@ def pixels(images: torch.Tensor) -> torch.Tensor:
     return unit
 
 
-def checked_labels(model: nn.Module, images: torch.Tensor, labels: Any) -> torch.Tensor:
-    """One of the model's classes for each image, on the CPU."""
-    with frozen(model) as device:
-        logits = Network(model).run({PLAIN: pixels(images[:2]).to(device)})
-    if not isinstance(logits, torch.Tensor) or logits.ndim != 2 or logits.shape[1] < 2:
-        given = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-        raise InputError(f"The model must return logits of shape (images, classes), not {given}.")
-    classes, count = torch.as_tensor(labels).cpu(), logits.shape[1]
-    if classes.shape not in ((len(images),), (len(images), 1)):
+def require_planes(images: torch.Tensor, purpose: str) -> None:
+    """Refuse flat inputs where the place of a pixel matters."""
+    if images.ndim != 4:
         raise InputError(
-            f"There must be one label for each of {len(images)} images, "
-            f"not the shape {tuple(classes.shape)}."
+            f"{purpose} needs images of shape (N, C, H, W), not {tuple(images.shape)}. "
+            "Put nn.Flatten() inside the model."
         )
-    classes = classes.flatten()
-    if len(odd := (~torch.isin(classes.double(), torch.arange(count).double())).nonzero()):
-        raise InputError(
-            f"Row {int(odd[0])} has the label {classes[odd[0]].item()}, "
-            f"but the model's classes run from 0 to {count - 1}."
-        )
-    return classes.long()
 
 
 def batches(
@@ -80,6 +127,8 @@ def batches(
 
 
 def logits_of(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
+    """Class logits, on the CPU."""
+    model = as_classifier(model, images)
     with frozen(model) as device:
         return torch.cat([model(part).float().cpu() for (part,) in batches(device, images)])
 

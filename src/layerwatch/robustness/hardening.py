@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from layerwatch.corruptions.draws import Draws
 from layerwatch.errors import InputError
-from layerwatch.files.image_sets import ImageSet
+from layerwatch.files.image_sets import ImageSet, to_bytes
 from layerwatch.models.autoencoder import Autoencoder, fit_autoencoder
 from layerwatch.models.small_cnn import Ramp
 from layerwatch.models.training import Training, train
@@ -20,7 +20,13 @@ from layerwatch.robustness.attacks.gradient import cross_entropy, pgd
 from layerwatch.robustness.attacks.semantic import semantic_attack
 from layerwatch.robustness.augmentation import augment, corruption_named
 from layerwatch.robustness.certificates.intervals import IntervalBounds, around
-from layerwatch.robustness.classifier import checked_labels, per_image
+from layerwatch.robustness.classifier import (
+    Classifier,
+    per_image,
+    pixels,
+    require_planes,
+    with_labels,
+)
 
 _CURRICULUM_STEP = 0.1
 _CURRICULUM_BATCHES = 5
@@ -75,12 +81,17 @@ def harden(
     autoencoder: Autoencoder | None = None,
 ) -> nn.Module:
     """Train a copy of `model` by equation 7 of Namiot and Romanov (2024), or another recipe."""
-    data = ImageSet(data.images, checked_labels(model, data.images, data.labels))
-    hardened = recipe.prepare(model)
+    require_planes(data.images, "Hardening")
+    original, labels = with_labels(model, data.images, data.labels)
+    in_bytes = data.images.dtype == torch.uint8
+    data = ImageSet(data.images if in_bytes else to_bytes(pixels(data.images)), labels)
+    # Small steps are lost in half precision, so the copy learns in single.
+    hardened = Classifier(recipe.prepare(original.model).float(), original.meaning)
     if recipe.semantic and autoencoder is None:
         autoencoder = fit_autoencoder(data, next(model.parameters()).device)
     train(hardened, data, training, Objective(hardened, recipe, training.seed, autoencoder), adam)
-    return hardened
+    trained = hardened.model.to(original.precision)
+    return Classifier(trained, original.meaning) if original is model else trained
 
 
 class Objective:

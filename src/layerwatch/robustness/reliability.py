@@ -12,7 +12,13 @@ from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.natural import NATURAL, STRENGTHS, natural
 from layerwatch.detectors.groups import group_codes
 from layerwatch.errors import InputError
-from layerwatch.robustness.classifier import checked_labels, logits_of, pixels
+from layerwatch.robustness.classifier import (
+    Classifier,
+    logits_of,
+    pixels,
+    require_planes,
+    with_labels,
+)
 
 _CALIBRATION_BINS = 15
 _ADAPTATION_STEPS = 20
@@ -24,7 +30,8 @@ def _right(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> torc
 
 def uncertainty(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
     """Calibration, and how well the model does if it may decline its least sure answers."""
-    labels, logits = checked_labels(model, images, labels), logits_of(model, images).double()
+    model, labels = with_labels(model, images, labels)
+    logits = logits_of(model, images).double()
     confidence, answers = logits.softmax(1).max(1)
     right = (answers == labels).double()
     bins = (confidence * _CALIBRATION_BINS).long().clamp_max(_CALIBRATION_BINS - 1)
@@ -48,8 +55,8 @@ def generalisation(
     groups: torch.Tensor | None = None,
 ) -> dict[str, float]:
     """Accuracy as given, on `shifted` copies, and on the worst of `groups`, or of the classes."""
-    labels = checked_labels(model, images, labels)
-    checked_labels(model, shifted, labels)
+    model, labels = with_labels(model, images, labels)
+    with_labels(model, shifted, labels)
     right = _right(model, images, labels)
     codes = group_codes(labels if groups is None else groups)
     assert codes is not None
@@ -67,7 +74,7 @@ def adaptation(
 
     Every figure is on the same images: those that no number of shots takes.
     """
-    labels = checked_labels(model, images, labels)
+    model, labels = with_labels(model, images, labels)
     images, shots = pixels(images).cpu(), sorted(shots)
     place = functional.one_hot(labels).cumsum(0).gather(1, labels[:, None])[:, 0]
     if not (rest := place > shots[-1]).any():
@@ -79,9 +86,9 @@ def adaptation(
 
 
 @torch.enable_grad()
-def _tuned(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> nn.Module:
+def _tuned(model: Classifier, images: torch.Tensor, labels: torch.Tensor) -> nn.Module:
     """Evaluation mode keeps a few images from rewriting the batch statistics."""
-    tuned = copy.deepcopy(model).eval().requires_grad_()
+    tuned = Classifier(copy.deepcopy(model.model).float(), model.meaning).eval().requires_grad_()
     device = next(tuned.parameters()).device
     optimizer = torch.optim.SGD(tuned.parameters(), 0.01, momentum=0.8)
     for _ in range(_ADAPTATION_STEPS):
@@ -98,8 +105,10 @@ def under_natural_corruptions(
 ) -> pd.DataFrame:
     """`model, corruption, strength, accuracy`. Strength 0 is clean; all models see the same."""
     images, draws = pixels(images).cpu(), Draws(seed)
-    for model in models.values():
-        labels = checked_labels(model, images, labels)
+    require_planes(images, "A natural corruption")
+    models = dict(models)
+    for name, model in models.items():
+        models[name], labels = with_labels(model, images, labels)
     clean = {name: float(_right(model, images, labels).mean()) for name, model in models.items()}
     rows = []
     for corruption in NATURAL:

@@ -1,14 +1,19 @@
 """Learn from the reference's labels, which also hold for its corrupted copies."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
+from torch import nn
 
-from layerwatch.activations.channel_summaries import INPUT
+from layerwatch.activations.channel_summaries import INPUT, MOST_CLASSES, ChannelSummaries
+from layerwatch.activations.classes import numberings
+from layerwatch.activations.outputs import Meaning, require_classes
+from layerwatch.activations.sensors import Sensors
 from layerwatch.detectors.accuracy.estimator import AccuracyEstimator, SecondOpinion, cues
+from layerwatch.detectors.accuracy.label_check import fitting_labels
 from layerwatch.detectors.default.aggregator import PermutationTest
 from layerwatch.detectors.method import Aggregator, Readings
 from layerwatch.statistics import perceptron
@@ -21,23 +26,36 @@ _FEATURE_NOISE = 0.5
 _RIDGE = 1e-4
 
 
-def fit_estimator(
-    readings: Readings, aggregator: Aggregator, labels: Any, seed: int
-) -> AccuracyEstimator | None:
-    """None without labels, or unless the default method watches a classifier of those classes."""
+def label_numberings(
+    labels: Any, sensors: Sensors, meaning: Meaning, model: nn.Module
+) -> list[torch.Tensor]:
+    """The ways to read the labels as classes; none if accuracy will not be estimated."""
     if labels is None:
+        return []
+    if meaning != "other":
+        require_classes(meaning, "Estimating accuracy from labels")
+    if not isinstance(sensors, ChannelSummaries) or not sensors.classes:
+        logger.warning(
+            "Accuracy needs the default method, and a classifier of up to %d classes.",
+            MOST_CLASSES,
+        )
+        return []
+    return numberings(labels, sensors.classes, model)
+
+
+def fit_estimator(
+    readings: Readings, aggregator: Aggregator, numberings: Sequence[torch.Tensor], seed: int
+) -> AccuracyEstimator | None:
+    """None without labels. Labels that the model's answers do not fit are refused."""
+    if not numberings:
         return None
-    if not isinstance(aggregator, PermutationTest) or aggregator.sensors.logits is None:
-        logger.warning("Accuracy is estimated only by the default method, for a model with logits.")
-        return None
-    count, scorer, columns = (
-        aggregator.sensors.logits.channels,
-        aggregator.scorer,
-        aggregator.columns,
+    assert isinstance(aggregator, PermutationTest)
+    count, scorer, columns = aggregator.sensors.classes, aggregator.scorer, aggregator.columns
+    classes = fitting_labels(
+        numberings,
+        torch.cat([readings.rows["fit"], readings.rows["calibration"]]),
+        torch.cat([readings.fit[:, -count:], readings.calibration[:, -count:]]),
     )
-    if (classes := _classes(labels, count)) is None or not readings.rows:
-        logger.warning("Accuracy is not estimated: labels must be classes from 0 to %d.", count - 1)
-        return None
     learnt = scorer.recognizer.corruptions if scorer.recognizer else []
     parts = {"fit": readings.fit} | {n: readings.corrupted[n] for n in learnt if n in readings.rows}
     # Summaries of an image say which corruption it has, but little about its class.
@@ -69,16 +87,6 @@ def fit_estimator(
         size=len(truth),
         scale=accuracy / max(1e-6, float(signs[:, -1].mean())),
     )
-
-
-def _classes(labels: Any, count: int) -> torch.Tensor | None:
-    """Whole numbers, or rows with a chance for each class."""
-    array = np.asarray(labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels)
-    if array.dtype.kind not in "biuf":
-        return None
-    array = array.argmax(1) if array.shape[1:] == (count,) else array.squeeze()
-    valid = array.ndim == 1 and np.isin(array, np.arange(count)).all()
-    return torch.from_numpy(array.astype(np.int64)) if valid else None
 
 
 def _opinions(

@@ -39,7 +39,8 @@ def build_network(
     stated = {key: model[key] for key in ("mean", "deviation") if model[key]}
     size = height if height == width else None
     preparation = replace(loaded.preparation, size=size, channels=channels, **stated)
-    return Subject(loaded.model, preparation).to(choose_device(device))
+    subject = Subject(loaded.model, preparation).to(choose_device(device))
+    return subject.learn_meaning(images.images[:16])
 
 
 def create_pipeline() -> Pipeline:

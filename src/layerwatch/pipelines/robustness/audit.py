@@ -7,6 +7,8 @@ import pandas as pd
 from kedro.pipeline import Node, Pipeline
 
 from layerwatch.files.places import Place
+from layerwatch.lifecycle.auditing import of_system
+from layerwatch.lifecycle.versions import Versions
 from layerwatch.robustness.audit import evidence
 from layerwatch.robustness.audit.checklist import Checklist
 from layerwatch.robustness.audit.scoring import audit, audit_page
@@ -15,7 +17,7 @@ from layerwatch.robustness.audit.scoring import audit, audit_page
 def audit_networks(settings: dict[str, Any], **tables: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     checklist = Checklist.read(settings["checklist"] and Path(settings["checklist"]))
     answers = checklist.read_answers(Path(settings["answers"])) if settings["answers"] else {}
-    system = evidence.of_system(Place(settings["lifecycle"]), Place(settings["shift_report"]))
+    system = of_system(Versions(Place(settings["lifecycle"])), Place(settings["shift_report"]))
     models = tables["reliability"]["model"].tolist()
     shown = dict.fromkeys([models[0], models[-1]])
     found = {model: system | evidence.of_model(model, tables) for model in shown}

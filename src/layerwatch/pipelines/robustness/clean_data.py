@@ -9,18 +9,24 @@ from kedro.pipeline import Node, Pipeline
 
 from layerwatch.benchmark.planted_errors import repair_effects
 from layerwatch.files.image_sets import ImageSet
+from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 from layerwatch.robustness.cleaning.images import clean_images
 
 logger = logging.getLogger(__name__)
 
 
-def clean(images: ImageSet, held_out: ImageSet, faults: list[str]) -> tuple[ImageSet, pd.DataFrame]:
+def clean(
+    images: ImageSet, held_out: ImageSet, faults: list[str], model: dict[str, Any]
+) -> tuple[ImageSet, pd.DataFrame, pd.DataFrame]:
     kept, labels, changes = clean_images(
         images.images, images.labels.tolist(), held_out.images, faults
     )
     for note in changes.notes:
         logger.warning(note)
-    return ImageSet(kept, torch.tensor(labels)), changes.table
+    parts = [changes.summary("the training set")]
+    if model["name"] and (model["weights"] or not model["train"]):
+        parts.append(UNSEEN_TRAINING_DATA)
+    return ImageSet(kept, torch.tensor(labels)), changes.table, pd.DataFrame(parts)
 
 
 def plant_errors(images: ImageSet, held_out: ImageSet, settings: dict[str, Any]) -> pd.DataFrame:
@@ -31,7 +37,12 @@ def create_pipeline() -> Pipeline:
     data = ["raw_set", "held_out"]
     return Pipeline(
         [
-            Node(clean, [*data, "params:faults"], ["training_set", "changes_table"], name="clean"),
+            Node(
+                clean,
+                [*data, "params:faults", "params:model"],
+                ["training_set", "changes_table", "cleaning_table"],
+                name="clean",
+            ),
             Node(plant_errors, [*data, "params:planted"], "repairs_table", name="plant_errors"),
         ]
     )

@@ -50,9 +50,8 @@ def noise(
 def salt_and_pepper(
     model: nn.Module, images: torch.Tensor, labels: torch.Tensor, budget: Budget
 ) -> torch.Tensor:
-    return foolbox_attack(
-        "SaltAndPepperNoiseAttack", model, images, labels, steps=20, channel_axis=1
-    )
+    layout = {"channel_axis": 1} if images.ndim == 4 else {"across_channels": False}
+    return foolbox_attack("SaltAndPepperNoiseAttack", model, images, labels, steps=20, **layout)
 
 
 def inversion(
@@ -66,6 +65,9 @@ def squares(
     model: Classify, images: torch.Tensor, labels: torch.Tensor, budget: Budget, queries: int = 200
 ) -> torch.Tensor:
     """Random search after Andriushchenko et al. (2020): repaint squares, and keep what hurts."""
+    shape = images.shape[1:]
+    # Flat inputs are one row of pixels, whose squares are stretches of that row.
+    images = images.reshape(len(images), -1, *(1, *shape)[-2:])
     count, channels, height, width = images.shape
     size = budget.epsilon * (1 if budget.norm == "linf" else 2 / math.sqrt(images[0].numel()))
 
@@ -73,17 +75,18 @@ def squares(
         return size * (2 * torch.randint(2, shape, device=images.device) - 1)
 
     worst = budget.project(images + signs(count, channels, 1, width), images)
-    highest = margins(model(worst), labels)
+    highest = margins(model(worst.reshape(-1, *shape)), labels)
     for query in range(queries):
         if not len(rows := (highest <= 0).nonzero()[:, 0]):
             break
-        side = max(1, round(min(height, width) * 0.6 * 0.15 ** (query / queries)))
-        top, left = (int(torch.randint(length - side + 1, ())) for length in (height, width))
+        side = max(1, round(math.sqrt(height * width) * 0.6 * 0.15 ** (query / queries)))
+        tall, wide = min(side, height), min(width, side**2 // min(side, height))
+        top, left = (int(torch.randint(room + 1, ())) for room in (height - tall, width - wide))
         clean, tried = images[rows], worst[rows]
-        square = ..., slice(top, top + side), slice(left, left + side)
+        square = ..., slice(top, top + tall), slice(left, left + wide)
         tried[square] = clean[square] + signs(len(rows), channels, 1, 1)
         tried = budget.project(tried, clean)
-        value = margins(model(tried), labels[rows])
+        value = margins(model(tried.reshape(-1, *shape)), labels[rows])
         gained = value > highest[rows]
         worst[rows[gained]], highest[rows[gained]] = tried[gained], value[gained]
-    return worst
+    return worst.reshape(-1, *shape)

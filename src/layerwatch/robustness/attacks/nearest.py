@@ -8,7 +8,7 @@ from torch import nn
 from layerwatch.errors import require
 from layerwatch.robustness.attacks.black_box import foolbox_attack
 from layerwatch.robustness.attacks.budget import Budget, lengths
-from layerwatch.robustness.classifier import batches, checked_labels, frozen, logits_of, per_image
+from layerwatch.robustness.classifier import batches, frozen, logits_of, per_image, with_labels
 
 # Foolbox's fast minimum-norm attack in L2 stops far from the boundary even of a linear model.
 _MINIMAL = {"linf": "LInfFMNAttack", "l2": "DDNAttack"}
@@ -49,7 +49,8 @@ def nearest_adversarial(
     name = _MINIMAL[Budget(norm, 0).norm]
     criteria = require("foolbox", "robustness").criteria
     goal = criteria.TargetedMisclassification if targeted else criteria.Misclassification
-    labels, distances, found = checked_labels(model, images, labels), [], []
+    model, labels = with_labels(model, images, labels)
+    distances, found = [], []
     with frozen(model) as device:
         for some, classes in batches(device, images, labels):
             moved = foolbox_attack(name, model, some, goal(classes), steps=steps, gamma=0.2)

@@ -6,7 +6,7 @@ from torch import nn
 from layerwatch.errors import InputError
 from layerwatch.robustness.attacks.budget import Budget
 from layerwatch.robustness.attacks.gradient import margin_pgd
-from layerwatch.robustness.classifier import batches, checked_labels, frozen
+from layerwatch.robustness.classifier import batches, frozen, require_planes, with_labels
 
 
 def patch_attack(
@@ -20,7 +20,8 @@ def patch_attack(
     """The patched images, and which of them survived. The patch covers `share` of the area."""
     if not 0 < share <= 1:
         raise InputError(f"share is a part of the image's area, not {share}.")
-    labels = checked_labels(model, images, labels)
+    require_planes(images, "A patch")
+    model, labels = with_labels(model, images, labels)
     with frozen(model) as device:
         parts = [
             _patch_batch(model, some, classes, share, places, steps)

@@ -10,7 +10,7 @@ from torch import nn
 from layerwatch.errors import unknown
 from layerwatch.robustness.attacks import black_box, gradient
 from layerwatch.robustness.attacks.budget import Budget
-from layerwatch.robustness.classifier import batches, checked_labels, frozen, margins, pixels
+from layerwatch.robustness.classifier import batches, frozen, margins, pixels, with_labels
 
 ATTACKS: dict[str, Callable[..., torch.Tensor]] = {
     "fgsm": gradient.fgsm,
@@ -77,7 +77,7 @@ def worst_case(
         if name in attacks
         for _ in range(restarts if name.endswith("pgd") else 1)
     ]
-    labels = checked_labels(model, images, labels)
+    model, labels = with_labels(model, images, labels)
     with frozen(model, seed) as device:
         parts = [
             _attack_batch(model, some, classes, Budget(norm, epsilon), runs, others)

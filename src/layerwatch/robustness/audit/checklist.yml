@@ -21,12 +21,12 @@ questions:
   can_roll_back:
     question: Are versions kept, so that one can be rolled back?
     evidence: true
-    remedy: Promote networks through the retraining flow.
+    remedy: Promote networks through the retraining flow, and keep the earlier versions.
     weights: {general: 6, medical: 6, transport: 8, finance: 6}
   data_clean:
     question: Was the training data cleaned?
     evidence: true
-    remedy: Train through the pipeline robustness or the retraining flow, which clean it first.
+    remedy: Train through the pipeline robustness or the retraining flow, and review the suspects that they list.
     weights: {general: 8, medical: 10, transport: 6, finance: 8}
   robustness_measured:
     question: Was robustness to attacks measured?

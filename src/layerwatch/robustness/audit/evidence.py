@@ -10,7 +10,9 @@ from layerwatch.files.spreadsheets import from_csv
 # By question: the answer, and what it rests on. A question without evidence is absent.
 Evidence = dict[str, tuple[bool, str]]
 
-TABLES = ("robustness", "natural", "reliability", "changes")
+TABLES = ("robustness", "natural", "reliability", "cleaning")
+
+_MOST_IN_DOUBT = 0.05
 
 
 def read_tables(folder: Place) -> dict[str, pd.DataFrame]:
@@ -18,19 +20,23 @@ def read_tables(folder: Place) -> dict[str, pd.DataFrame]:
     return {name: from_csv(one.read().decode()) for name, one in places.items() if one.exists()}
 
 
-def of_system(lifecycle: Place, *reports: Place) -> Evidence:
-    """From a track's history, and from the folders that its pipelines report to."""
-    found: Evidence = {}
-    checks, promotions = (len((lifecycle / name).files()) for name in ("checks", "promotions"))
-    if checks:
-        found["shift_monitored"] = True, f"checks in {lifecycle}: {checks}"
-    if promotions:
-        found["can_roll_back"] = True, f"promotions in {lifecycle}: {promotions}"
-        found["runs_logged"] = True, f"the history in {lifecycle}"
-    for folder in reports:
-        if (folder / "power.csv").exists():
-            found["false_alarms_measured"] = True, str(folder / "power.csv")
-    return found
+def of_power(table: pd.DataFrame, source: str) -> Evidence:
+    """From a pipeline's power.csv, which must hold both clean and shifted windows."""
+    tested = table[table["runs"] > 0]
+    clean = tested["shift"] == "none"
+    counts = int(tested[clean]["runs"].sum()), int(tested[~clean]["runs"].sum())
+    facts = f"{source} has {counts[0]:,} clean and {counts[1]:,} shifted tests"
+    return {"false_alarms_measured": (all(counts), facts)}
+
+
+def _of_cleaning(parts: pd.DataFrame) -> tuple[bool, str]:
+    """Every part of the training data was checked for every fault, and little is left in doubt."""
+    for part, faults in zip(parts["part"], parts["unchecked"], strict=True):
+        if isinstance(faults, str) and faults:
+            return False, f"{part} was not checked for: {faults.replace(' ', ', ')}"
+    examples, repaired, doubtful = parts[["examples", "repaired", "doubtful"]].sum().astype(int)
+    facts = f"of {examples:,} examples, {repaired:,} were repaired and {doubtful:,} are in doubt"
+    return bool(examples and doubtful <= _MOST_IN_DOUBT * examples), facts
 
 
 def of_model(model: str, tables: Mapping[str, pd.DataFrame]) -> Evidence:
@@ -40,8 +46,8 @@ def of_model(model: str, tables: Mapping[str, pd.DataFrame]) -> Evidence:
         for name, table in tables.items()
         if "model" in table and len(rows := table[table["model"].astype(str) == model])
     }
-    if "changes" in tables:
-        found["data_clean"] = True, f"changes.csv lists {len(tables['changes'])} repairs"
+    if "cleaning" in tables:
+        found["data_clean"] = _of_cleaning(tables["cleaning"])
     if "robustness" in own:
         rows = own["robustness"][own["robustness"]["epsilon"] > 0]
         norm = "linf" if "linf" in set(rows["norm"]) else "l2"

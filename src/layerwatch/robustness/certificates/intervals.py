@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from layerwatch.activations.outputs import class_logits
 from layerwatch.errors import InputError
 from layerwatch.models.autoencoder import Autoencoder
 from layerwatch.robustness.attacks.budget import Budget
@@ -16,7 +17,7 @@ from layerwatch.robustness.certificates.rules import (
     apply_rule,
     holds_interval,
 )
-from layerwatch.robustness.classifier import batches, checked_labels, frozen, margins
+from layerwatch.robustness.classifier import Classifier, batches, frozen, margins, with_labels
 
 # Bounds are computed in double precision. This leaves room for the network's own rounding.
 _SLACK = 1e-3
@@ -31,11 +32,23 @@ class _Tracer(fx.Tracer):
         return type(module) in OWN_LAYERS or super().is_leaf_module(module, name)
 
 
+class _TwoLogits(nn.Module):
+    def forward(self, output: torch.Tensor) -> torch.Tensor:
+        return class_logits("binary_logit", output)
+
+
 class IntervalBounds:
     """Bounds on a network's outputs, differentiable in its weights."""
 
     def __init__(self, model: nn.Module) -> None:
-        self._root = nn.Sequential(model)
+        classifier = model if isinstance(model, Classifier) else Classifier(model)
+        model, meaning = classifier.model, classifier.meaning
+        if "probabilit" in meaning:
+            raise Unbounded(
+                "Cannot bound probabilities or their logarithms. "
+                "Pass the model without its last Softmax, LogSoftmax or Sigmoid."
+            )
+        self._root = nn.Sequential(model, *[_TwoLogits()] * (meaning == "binary_logit"))
         for name, layer in model.named_modules():
             if layer._forward_hooks or layer._forward_pre_hooks:
                 raise Unbounded(f"Cannot bound {name or 'the model'}: a hook may change it.")
@@ -133,9 +146,14 @@ def _certify(
     labels: torch.Tensor,
     reach: Callable[[torch.Tensor], Interval],
 ) -> torch.Tensor:
-    labels, proven = checked_labels(model, images, labels), []
+    (model, labels), proven = with_labels(model, images, labels), []
+    if torch.finfo(model.precision).eps > torch.finfo(torch.float32).eps:
+        raise Unbounded(
+            f"Cannot bound a model in half precision ({model.precision}): its rounding is larger "
+            "than the margin that the proof leaves. Certify and serve model.float()."
+        )
     with frozen(model) as device, torch.no_grad():
-        exact = copy.deepcopy(model).double()
+        exact = Classifier(copy.deepcopy(model.model).double(), model.meaning)
         bounds = IntervalBounds(exact)
         for some, classes in batches(device, images, labels):
             point = some[:4].double()

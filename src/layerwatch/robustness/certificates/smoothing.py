@@ -10,7 +10,7 @@ from torch.nn import functional
 from layerwatch.errors import InputError
 from layerwatch.robustness.attacks.budget import Budget
 from layerwatch.robustness.attacks.gradient import pgd
-from layerwatch.robustness.classifier import batches, checked_labels, frozen
+from layerwatch.robustness.classifier import as_classifier, batches, frozen, with_labels
 
 ABSTAIN = -1
 
@@ -49,24 +49,26 @@ class Smoothed:
         self, images: torch.Tensor, labels: torch.Tensor, epsilon: float, steps: int = 15
     ) -> torch.Tensor:
         """PGD in L2 on the mean softmax under noise."""
+        model, labels = with_labels(self.model, images, labels)
 
         def soft_vote(some: torch.Tensor) -> torch.Tensor:
-            votes = [self._noisy(some).log_softmax(1) for _ in range(_SAMPLES_TO_ATTACK)]
+            votes = [self._noisy(model, some).log_softmax(1) for _ in range(_SAMPLES_TO_ATTACK)]
             return torch.stack(votes).logsumexp(0)
 
-        with frozen(self.model) as device:
-            parts = batches(device, images, checked_labels(self.model, images, labels))
-            budget = Budget("l2", epsilon)
+        with frozen(model) as device:
+            parts, budget = batches(device, images, labels), Budget("l2", epsilon)
             return torch.cat([pgd(soft_vote, x, y, budget, steps).cpu() for x, y in parts])
 
-    def _noisy(self, images: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self.model(images + self.deviation * torch.randn_like(images)))
+    def _noisy(self, model: nn.Module, images: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(model(images + self.deviation * torch.randn_like(images)))
 
     def _votes(self, images: torch.Tensor, samples: int, seed: int) -> torch.Tensor:
+        model = as_classifier(self.model, images)
+
         def one_round(some: torch.Tensor) -> torch.Tensor:
-            logits = self._noisy(some)
+            logits = self._noisy(model, some)
             return functional.one_hot(logits.argmax(1), logits.shape[1])
 
-        with frozen(self.model, seed) as device:
+        with frozen(model, seed) as device:
             counts = [sum(one_round(x) for _ in range(samples)) for (x,) in batches(device, images)]
         return torch.cat([torch.as_tensor(part).cpu() for part in counts])

@@ -6,10 +6,10 @@ Each variant is scored fitted on all corruptions, and blind. Needs a finished `-
 import pandas as pd
 from common import configured_methods, publish, shifted
 
-from layerwatch.benchmark import tables
-from layerwatch.benchmark.grid import run_grid
-from layerwatch.benchmark.study import Study
-from layerwatch.benchmark.suite import Protocol
+from layerwatch.detectors.fitting import Fitting
+from layerwatch.studies import tables
+from layerwatch.studies.grid import run_grid
+from layerwatch.studies.suite import Protocol
 
 BLIND = {name.partition("/")[2]: one for name, one in configured_methods().items() if "/" in name}
 WITHOUT = {
@@ -31,7 +31,7 @@ def main() -> None:
         for family, blind in BLIND.items():
             methods[f"{part}, blind/{family}"] = blind | settings
     protocol = Protocol(3000, 1, 10, 200, sizes=(10, 20, 50, 100, 200), seed=0)
-    runs = run_grid(*shifted("cifar10", 6000), Study.of(methods), protocol)
+    runs = run_grid(*shifted("cifar10", 6000), Fitting.of(methods), protocol)
     table = tables.summary(runs).rename(columns={"method": "without"})
     publish("ablation", pd.DataFrame(table[["without", "power", "false_alarms"]]))
 

@@ -10,9 +10,9 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 from layerwatch import Detector
-from layerwatch.activations.batch import PLAIN
 from layerwatch.activations.network import Network
-from layerwatch.benchmark.suite import CLEAN, Protocol, Shift, draw_windows
+from layerwatch.inputs.batch import PLAIN
+from layerwatch.studies.suite import CLEAN, Protocol, Shift, draw_windows
 
 
 def versions_of(rows: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -47,7 +47,9 @@ def main() -> None:
         whole = fitted.aggregator
         with torch.no_grad():
             evidence = {
-                name: whole.evidence(whole.sensors.measure(network, fitted.form, {PLAIN: x[pool]}))
+                name: whole.describe(
+                    whole.sensors.measure(network, fitted.form, {PLAIN: x[pool]})
+                ).evidence
                 for name, x in versions.items()
             }
         windows = list(draw_windows(shifts, labels[pool], protocol, split))
@@ -56,9 +58,9 @@ def main() -> None:
                 continue
             dropped = settings.get("without_statistics", ())
             weights = {name: share for name, share in whole.weights.items() if name not in dropped}
-            variant = replace(whole, weights=weights)
+            variant = replace(fitted, aggregator=replace(whole, weights=weights))
             for window in windows:
-                p_value = variant.p_value(window.rows_of(evidence), protocol.permutations, 0)
+                p_value = variant.p_value(window.rows_of(evidence), protocol.permutations)
                 runs.append(
                     (part, "false_alarms" if window.delta == 0 else "power", p_value <= 0.05)
                 )

@@ -11,21 +11,21 @@ import torch
 from common import DATA, configured_methods, publish, trained
 from other_networks import trained_resnet20, usps
 
-from layerwatch.benchmark.accuracy import accuracy_errors, accuracy_table
-from layerwatch.benchmark.failing_loudly import failing_loudly
-from layerwatch.benchmark.grid import read_suite
-from layerwatch.benchmark.study import Study
-from layerwatch.benchmark.subject import Subject
-from layerwatch.benchmark.suite import CLEAN, Protocol, Shift, Suite
-from layerwatch.benchmark.unseen_shifts import unseen_suite
 from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.natural import natural
+from layerwatch.detectors.fitting import Fitting
 from layerwatch.files.image_sets import ImageSet, to_bytes
+from layerwatch.models.image_classifier import ImageClassifier
+from layerwatch.studies.accuracy import accuracy_errors, accuracy_table
+from layerwatch.studies.failing_loudly import failing_loudly
+from layerwatch.studies.grid import read_suite, reference_of
+from layerwatch.studies.suite import CLEAN, Protocol, Shift, Suite
+from layerwatch.studies.unseen_shifts import unseen_suite
 
 REFERENCE, POOL = 4000, 1000
 
 
-def all_shifts(subject: Subject, pool: ImageSet, digits: ImageSet | None) -> Suite:
+def all_shifts(subject: ImageClassifier, pool: ImageSet, digits: ImageSet | None) -> Suite:
     grid = failing_loudly(subject, pool, 0.1, 0, DATA / "02_intermediate/attacks")
     unseen, unit = unseen_suite(pool, seed=0), pool.images / 255
     more = {name: to_bytes(natural(unit, name, 4, Draws(0))) for name in ("rain", "snow")}
@@ -39,19 +39,21 @@ def all_shifts(subject: Subject, pool: ImageSet, digits: ImageSet | None) -> Sui
     return Suite(grid.versions | unseen.versions | more, pool.labels, shifts)
 
 
-def measure(subject: Subject, data: ImageSet, digits: ImageSet | None) -> tuple:
+def measure(subject: ImageClassifier, data: ImageSet, digits: ImageSet | None) -> tuple:
     """The arguments of `accuracy_table`. Only the pool's images are shifted and read."""
     protocol = Protocol(REFERENCE)
     reference, pool = protocol.split(len(data), 0)
     wanted = ("default", "default_blind/noise", "default_blind/geometry")
-    study = Study.of({name: configured_methods()[name] for name in wanted})
-    readings, detectors = study.fit(subject, data.images[reference])
+    study = Fitting.of({name: configured_methods()[name] for name in wanted})
+    readings, detectors = study.fit(
+        subject.network, reference_of(subject, data.images[reference], data.labels[reference])
+    )
     few = all_shifts(subject, data[pool], digits)
     suite = Suite(few.versions | {CLEAN: data.images}, data.labels, few.shifts)
     values = read_suite(subject, suite, readings)
     read = values.versions["channels"]
     read |= {key: read[CLEAN].index_copy(0, pool, read[key]) for key in read if key != CLEAN}
-    return suite, protocol, readings, detectors, values
+    return suite, protocol, detectors, values
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ import torch
 from common import DATA, publish
 from sklearn import datasets
 
-from layerwatch.benchmark.planted_errors import repair_effects
 from layerwatch.files.downloads import data_folder
 from layerwatch.files.image_sets import IMAGE_SETS
 from layerwatch.files.text_sets import TextSet
 from layerwatch.robustness import clean_images, clean_parallel, clean_table
+from layerwatch.studies.planted_errors import repair_effects
 
 RARE = 0.02
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from layerwatch.benchmark.subject import Subject
-from layerwatch.benchmark.suite import Suite
-from layerwatch.files.archive import load_archive
 from layerwatch.files.atomic import write_atomically
 from layerwatch.files.image_sets import IMAGE_SETS, ImageSet
 from layerwatch.files.preparation import Preparation
+from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.resnet import resnet18_like
+from layerwatch.storage.archive import load_archive
+from layerwatch.studies.suite import Suite
 
 DATA = Path("data")
 
@@ -24,14 +24,14 @@ def cifar10() -> ImageSet:
     return IMAGE_SETS["cifar10"](DATA / "01_raw")
 
 
-def trained(env: str) -> tuple[Subject, ImageSet]:
+def trained(env: str) -> tuple[ImageClassifier, ImageSet]:
     """The network and held-out images of `kedro run --env=<env>`."""
     weights = load_archive(DATA / f"06_models/image_shift/{env}/weights.lw")
     held_out = load_archive(DATA / f"02_intermediate/image_shift/{env}/held_out.lw")
-    return Subject(resnet18_like(weights), Preparation()), held_out
+    return ImageClassifier(resnet18_like(weights), Preparation()), held_out
 
 
-def shifted(env: str, count: int) -> tuple[Subject, Suite]:
+def shifted(env: str, count: int) -> tuple[ImageClassifier, Suite]:
     """The same network, and the first `count` images of the run's shifts."""
     suite = load_archive(DATA / f"02_intermediate/image_shift/{env}/suite.lw")
     versions = {name: images[:count].clone() for name, images in suite.versions.items()}

@@ -6,10 +6,10 @@ Needs a finished `kedro run --pipeline=robustness --env=mnist`, and `pip install
 import pandas as pd
 import torch
 from common import publish
+from layerwatch.pipelines.robustness.train_model import build_networks
 from pyautoattack import AutoAttack
 
 from layerwatch import robustness
-from layerwatch.pipelines.robustness.train_model import build_networks
 from layerwatch.project import open_session
 from layerwatch.robustness.classifier import logits_of
 

@@ -7,11 +7,11 @@ from torch import nn
 from torch.nn import functional
 from torchvision.models.resnet import BasicBlock
 
-from layerwatch.benchmark.subject import Subject
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes
 from layerwatch.files.images import unit_images
 from layerwatch.files.preparation import Preparation
+from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.loading import load_model
 
 IMAGENET = Preparation(mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
@@ -44,10 +44,12 @@ def resnet20() -> nn.Module:
     return model.to(memory_format=torch.channels_last)
 
 
-def trained_resnet20(folder: Path) -> tuple[Subject, ImageSet]:
+def trained_resnet20(folder: Path) -> tuple[ImageClassifier, ImageSet]:
     """With CIFAR-10's test set, since it was trained on all other images."""
     model = load_model(f"{__file__}:resnet20", folder / "weights/cifar10_resnet20.npz").model
-    return Subject(model, IMAGENET), ImageSet.from_arrays(*read_npz(folder / "cifar10/test.npz"))
+    return ImageClassifier(model, IMAGENET), ImageSet.from_arrays(
+        *read_npz(folder / "cifar10/test.npz")
+    )
 
 
 def usps(folder: Path) -> ImageSet:

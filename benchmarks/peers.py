@@ -15,7 +15,7 @@ import torch
 from common import publish, shifted
 
 from layerwatch import Detector
-from layerwatch.benchmark.suite import CLEAN, Protocol, draw_windows
+from layerwatch.studies.suite import CLEAN, Protocol, draw_windows
 
 PROTOCOL = Protocol(1000, splits=2, windows=4, clean_windows=60, sizes=(10, 50, 200), deltas=(0.5,))
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 from common import publish
 
-from layerwatch.files.archive import load_archive
 from layerwatch.files.text_sets import load_text_set
 from layerwatch.models.fairseq.transformer import Stack
+from layerwatch.storage.archive import load_archive
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -21,8 +21,6 @@ LINES, WORDS = 2400, 4
 def main() -> None:
     from project_support import kedro_run, make_project
     from translation_support import write_checkpoint
-
-    import layerwatch.datasets.files  # noqa: F401  Registers the classes in the run's archives.
 
     with tempfile.TemporaryDirectory() as folder:
         project, raw = Path(folder), Path("data/01_raw")

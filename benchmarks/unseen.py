@@ -12,13 +12,13 @@ from common import publish, trained
 from other_networks import IMAGENET, trained_resnet20, usps
 from torch import nn
 
-from layerwatch.benchmark import tables
-from layerwatch.benchmark.grid import run_grid
-from layerwatch.benchmark.study import Study
-from layerwatch.benchmark.subject import Subject
-from layerwatch.benchmark.suite import CLEAN, Protocol, Shift, Suite
-from layerwatch.benchmark.unseen_shifts import unseen_suite
+from layerwatch.detectors.fitting import Fitting
+from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.loading import load_model
+from layerwatch.studies import tables
+from layerwatch.studies.grid import run_grid
+from layerwatch.studies.suite import CLEAN, Protocol, Shift, Suite
+from layerwatch.studies.unseen_shifts import unseen_suite
 
 
 def cases(folder: Path):
@@ -27,7 +27,7 @@ def cases(folder: Path):
 
     # The network enlarges the images itself, so the detector sees them as they were taken.
     pretrained = load_model("timm:resnet18.a1_in1k").model.to(memory_format=torch.channels_last)
-    subject = Subject(nn.Sequential(nn.Upsample(64, mode="bilinear"), pretrained), IMAGENET)
+    subject = ImageClassifier(nn.Sequential(nn.Upsample(64, mode="bilinear"), pretrained), IMAGENET)
     yield "ImageNet ResNet-18", subject, unseen_suite(cifar[4000:6000], seed=0), 1000
 
     subject, mnist = trained("mnist")
@@ -38,7 +38,7 @@ def cases(folder: Path):
 
 
 def main() -> None:
-    study = Study.of({name: {"method": name} for name in ("default", "bbsd_full")})
+    study = Fitting.of({name: {"method": name} for name in ("default", "bbsd_full")})
     summaries, by_shift, by_size = [], [], []
     for name, subject, suite, reference in cases(Path(os.environ["LAYERWATCH_DATA"])):
         protocol = Protocol(reference, splits=3, windows=12, clean_windows=900)

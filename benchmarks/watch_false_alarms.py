@@ -13,9 +13,10 @@ import torch
 from common import publish, trained
 
 from layerwatch import Detector
+from layerwatch.detectors.calibration import Calibration
 from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
 from layerwatch.detectors.window import read_window
-from layerwatch.statistics.sequential import Sums
+from layerwatch.statistics.sequential import ShiryaevRoberts
 
 CUT = 3
 CASES = [  # The promise, calibration size, repeats of each frame, block, references, runs.
@@ -29,7 +30,7 @@ CASES = [  # The promise, calibration size, repeats of each frame, block, refere
 
 
 def run_length(test: SequentialTest, population: torch.Tensor, repeats: int, longest: int) -> int:
-    sums = Sums.empty(test.bets)
+    sums = ShiryaevRoberts.empty(test.bets)
     for rows in torch.arange(longest).split(1000):
         drawn = torch.randint(len(population), (len(rows) // repeats,)).repeat_interleave(repeats)
         sums, at = test.advance(sums, population[drawn], rows)
@@ -43,13 +44,13 @@ def main() -> None:
     subject, held_out = trained("cifar10")
     images = held_out.images[:16_000] / 255
     fitted = Detector(subject.model).fit(images[:1000]).fitted
-    population = read_window(subject.network, fitted, images[1000:]).evidence
+    population = read_window(subject.network, fitted, images[1000:]).readings.tensors["evidence"]
     rows = []
     for every, size, repeats, block, references, runs in CASES:
         means = []
         for _ in range(references):
             own = replace(
-                fitted.aggregator, calibration=population[torch.randint(len(population), (size,))]
+                fitted, calibration=Calibration(population[torch.randint(len(population), (size,))])
             )
             test = SequentialTest(own, Guarantee(every, block))
             means.append(

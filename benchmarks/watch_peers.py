@@ -11,10 +11,10 @@ import torch
 from common import DATA, publish, trained
 
 from layerwatch import Detector
-from layerwatch.benchmark.failing_loudly import failing_loudly
-from layerwatch.benchmark.streams import first_alarm
 from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
 from layerwatch.detectors.window import read_window
+from layerwatch.studies.failing_loudly import failing_loudly
+from layerwatch.studies.streams import first_alarm
 
 REFERENCE, POOL, CALM, LONGEST = 2000, 4000, 50, 300
 SHIFTS = ("m_gn", "l_gn", "s_img", "m_img", "l_img", "adv")
@@ -69,10 +69,14 @@ def main() -> None:
 
     detector = Detector(model).fit(reference)
     parts = pool.split(POOL)
-    evidence = torch.cat([read_window(subject.network, detector.fitted, x).evidence for x in parts])
+    evidence = torch.cat(
+        [
+            read_window(subject.network, detector.fitted, x).readings.tensors["evidence"]
+            for x in parts
+        ]
+    )
     tests = [
-        SequentialTest(detector.fitted.aggregator, Guarantee(every))
-        for every in (1000, 500, 250, 120, 60)
+        SequentialTest(detector.fitted, Guarantee(every)) for every in (1000, 500, 250, 120, 60)
     ]
     gaps = [false_alarm_gap(test, [evidence[rows] for rows in clean]) for test in tests]
     matched = max([0, *(at for at, gap in enumerate(gaps) if gap >= theirs["gap"])])

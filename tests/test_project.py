@@ -1,8 +1,13 @@
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import nbclient
 import nbformat
+import pytest
+
+import layerwatch
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src/layerwatch"
@@ -10,15 +15,17 @@ LIBRARY = [
     "errors",
     "progress",
     "files",
+    "storage",
     "statistics",
-    "activations",
     "corruptions",
+    "inputs",
+    "activations",
     "models",
     "reports",
     "detectors",
     "robustness",
-    "benchmark",
     "lifecycle",
+    "studies",
 ]
 ORDER = [
     *LIBRARY,
@@ -48,6 +55,21 @@ def test_imports_point_one_way():
             assert package != "prefect" or own == "flows", path
             assert package != "kedro" or own not in LIBRARY, path
             assert package != "layerwatch" or ORDER.index(inside[0]) <= ORDER.index(own), path
+
+
+def test_production_loads_no_study():
+    program = "import sys, layerwatch.lifecycle.retraining, layerwatch.lifecycle.image_track"
+    program += ", layerwatch.lifecycle.text_track, layerwatch.commands; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "layerwatch.lifecycle.checking" in loaded
+    assert not [name for name in loaded if name.startswith(("layerwatch.studies", "kedro"))]
+
+
+@pytest.mark.parametrize("name", layerwatch.__all__)
+def test_a_public_type_is_importable_and_documented(name):
+    public = getattr(layerwatch, name)
+    assert public.__name__ == name
+    assert not public.__doc__.startswith(f"{name}(")
 
 
 def test_the_notebook_reaches_its_verdicts():

@@ -1,21 +1,6 @@
 """Detect that a PyTorch network's inputs have shifted, from its inner activations."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from layerwatch.errors import InputError, NotFittedError
-
-if TYPE_CHECKING:
-    from layerwatch.detectors.detector import Detector
-    from layerwatch.detectors.result import Result
-
-__all__ = ["Detector", "InputError", "NotFittedError", "Result"]
-
-_MODULES = {"Detector": "detectors.detector", "Result": "detectors.result"}
-
-
-def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, which `layerwatch --help` should not pay.
-    if name not in _MODULES:
-        raise AttributeError(f"module 'layerwatch' has no attribute {name!r}")
-    return getattr(import_module(f"layerwatch.{_MODULES[name]}"), name)
+# Importing torch takes seconds, which `layerwatch --help` should not pay. The stub lists the names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """The work behind `layerwatch fit` and `layerwatch check`."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,11 +9,11 @@ from typing import Any
 from layerwatch.activations.network import choose_device
 from layerwatch.detectors.detector import Detector
 from layerwatch.detectors.result import Result
-from layerwatch.errors import InputError
-from layerwatch.files.archive import save_archive
+from layerwatch.errors import InputError, RowError
 from layerwatch.files.inputs import Inputs, open_inputs
 from layerwatch.files.labels import read_labels
 from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
+from layerwatch.storage.archive import save_archive
 
 
 def open_model(
@@ -54,7 +53,7 @@ def check(
     text = loaded.tokenizer is not None or fitted.tokenizer is not None
     inputs = open_inputs(window, fitted.preparation or loaded.preparation, text, groups)
     with _naming_rows(window, inputs):
-        return replace(detector.test(inputs.examples, inputs.groups, tolerance), names=inputs.names)
+        return detector.test(inputs.examples, inputs.groups, tolerance).named(inputs.names)
 
 
 @contextmanager
@@ -62,8 +61,7 @@ def _naming_rows(path: Path, inputs: Inputs) -> Iterator[None]:
     """The library counts rows; the user of a file wants the line or the image."""
     try:
         yield
-    except InputError as error:
-        row = re.match(r"Row (\d+)", str(error))
-        if row and inputs.names and int(row[1]) < len(inputs.names):
-            raise InputError(f"{path}, {inputs.names[int(row[1])]}: {error}") from error
-        raise
+    except RowError as error:
+        if error.row >= len(inputs.names or ()):
+            raise
+        raise InputError(f"{path}, {(inputs.names or [])[error.row]} {error.cause}") from error

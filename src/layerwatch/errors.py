@@ -4,14 +4,37 @@ import difflib
 import importlib.util
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, SupportsInt, TypeVar
 
 T = TypeVar("T")
 
 
 class InputError(ValueError):
     """Data, a file or a setting cannot be used; the message names the cause."""
+
+
+class RowError(InputError):
+    """One example cannot be used. `row` counts from 0, and `cause` ends the sentence about it."""
+
+    def __init__(self, row: SupportsInt, cause: str) -> None:
+        super().__init__(int(row), cause)
+        self.row, self.cause = int(row), cause
+
+    def __str__(self) -> str:
+        return f"Row {self.row} {self.cause}"
+
+
+class FileError(InputError):
+    """One file cannot be used. `cause` ends the sentence about it."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.cause}"
 
 
 class NotFittedError(InputError, RuntimeError):

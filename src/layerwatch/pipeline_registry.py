@@ -1,26 +1,13 @@
 """The pipelines that `kedro run` knows."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
 from kedro.pipeline import Pipeline
 
+from layerwatch.pipelines.image import pipeline as image
 from layerwatch.pipelines.resuming import GPU
+from layerwatch.pipelines.robustness import pipeline as robustness
+from layerwatch.pipelines.translation import pipeline as translation
+from layerwatch.pipelines.wiring import Stages
 
-STAGES = (
-    "ingest",
-    "train_model",
-    "corrupt",
-    "extract_activations",
-    "filter_sensors",
-    "fit_aggregator",
-    "evaluate_power",
-    "analyze_layer_importance",
-    "report",
-)
-
-
-_OF_ROBUSTNESS = ("ingest", "clean_data", "train_model", "measure", "certify", "audit", "report")
 _RUN_THE_NETWORK = {
     *("train_model", "corrupt", "extract_activations", "evaluate_power"),
     *("clean_data", "measure", "certify"),
@@ -30,11 +17,16 @@ _RUN_THE_NETWORK = {
 def register_pipelines() -> dict[str, Pipeline]:
     """Both tracks, each of their stages alone, and `robustness`."""
     pipelines = {}
-    for track, prefix in (("image", ""), ("translation", "translation_")):
-        stages = {name: _stage(name, track) for name in STAGES}
+    for track, prefix, wired in (
+        ("image", "", image),
+        ("translation", "translation_", translation),
+    ):
+        stages = _namespaced(track, wired.create_stages())
         whole = pipelines[f"{track}_shift"] = Pipeline(list(stages.values()))
         pipelines |= {prefix + name: with_network(one, whole) for name, one in stages.items()}
-    pipelines["robustness"] = Pipeline([_stage(name, "robustness") for name in _OF_ROBUSTNESS])
+    pipelines["robustness"] = Pipeline(
+        list(_namespaced("robustness", robustness.create_stages()).values())
+    )
     both = pipelines["image_shift"] + pipelines["translation_shift"]
     return {"__default__": pipelines["image_shift"], "both_tracks": both, **pipelines}
 
@@ -45,9 +37,10 @@ def with_network(stage: Pipeline, whole: Pipeline) -> Pipeline:
     return stage + whole.only_nodes_with_outputs(*needed) if needed else stage
 
 
-def _stage(name: str, track: str) -> Pipeline:
-    own = f"layerwatch.pipelines.{track}.{name}"
-    module = import_module(own if find_spec(own) else f"layerwatch.pipelines.{name}")
-    stage = Pipeline(module.create_pipeline(), namespace=name, prefix_datasets_with_namespace=False)
-    stage = stage.tag(GPU) if name in _RUN_THE_NETWORK else stage
-    return Pipeline(stage, namespace=track, parameters=stage.inputs() & {"params:device"})
+def _namespaced(track: str, stages: Stages) -> dict[str, Pipeline]:
+    made = {}
+    for name, nodes in stages.items():
+        stage = Pipeline(nodes, namespace=name, prefix_datasets_with_namespace=False)
+        stage = stage.tag(GPU) if name in _RUN_THE_NETWORK else stage
+        made[name] = Pipeline(stage, namespace=track, parameters=stage.inputs() & {"params:device"})
+    return made

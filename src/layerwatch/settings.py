@@ -8,7 +8,7 @@ from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
 from layerwatch.errors import require_installed
-from layerwatch.files.places import store_root
+from layerwatch.files.locations import store_root
 
 # By namespace: the extra that it needs, and packages that show it to be there.
 _EXTRAS = {

@@ -6,7 +6,6 @@ from support import cnn
 from torch import nn
 from torchvision import models
 
-from layerwatch.activations.batch import Batch, rebatch
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.feed import open_reference
 from layerwatch.activations.layers import block_taps, leaf_taps
@@ -15,6 +14,7 @@ from layerwatch.activations.output_scores import OutputScores
 from layerwatch.activations.sampled_outputs import SampledOutputs
 from layerwatch.activations.sampling import Reservoir
 from layerwatch.activations.sensors import read
+from layerwatch.inputs.batch import Batch, rebatch
 
 
 def opened(model, data):

@@ -28,10 +28,11 @@ def test_the_filter_drops_sensors_that_pile_up_at_zero():
 
 def test_sensors_come_from_all_layers_and_are_pruned(digits):
     method = KsBoost(sensors=None, keep=5, training_windows=100, trees=20)
-    aggregator = Detector(cnn(), method=method).fit(digits.images[:300] / 255).fitted.aggregator
+    fitted = Detector(cnn(), method=method).fit(digits.images[:300] / 255).fitted
+    aggregator = fitted.aggregator
     assert {"0", "1", "3", "7"} <= aggregator.importance.keys()
     assert sum(aggregator.importance.values()) == pytest.approx(1)
-    assert aggregator.calibration.shape == (180, 5)
+    assert fitted.calibration.evidence.shape == (180, 5)
     assert sum(width for _, width in aggregator.sensors.sources) == 5
 
 

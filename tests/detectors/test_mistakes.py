@@ -16,8 +16,8 @@ def test_copies_in_the_reference_raise_no_false_alarms(rows):
     detector = Detector(mlp()).fit(reference)
     assert np.mean([detector.test(torch.randn(20, 8)).shifted for _ in range(60)]) < 0.15
     assert detector.test(torch.randn(20, 8) + 2).shifted
-    with pytest.raises(InputError, match=r"repeats its examples.*row \d+ equals row 0"):
-        Detector(mlp()).fit(iter(reference.split(100)))
+    once, window = Detector(mlp()).fit(iter(reference.split(100))), torch.randn(20, 8)
+    assert once.test(window).p_value == detector.test(window).p_value
 
 
 def test_discrete_rows_may_repeat_by_nature():

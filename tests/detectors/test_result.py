@@ -1,11 +1,11 @@
 import json
-from dataclasses import replace
 
 import pytest
 import torch
+from support import cnn
 from torchvision.transforms.functional import gaussian_blur
 
-from layerwatch import Detector
+from layerwatch import Detector, Result
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_layers_show_where_the_shift_is_felt():
 
 def test_text_json_and_page_agree_and_markup_stays_text(image_detector, images, tmp_path):
     names = [f"<script>{row}</script>.png" for row in range(100)]
-    result = replace(image_detector.test(1 - images), names=names)
+    result = image_detector.test(1 - images).named(names)
     result.to_json(tmp_path / "result.json")
     stored = json.loads((tmp_path / "result.json").read_text())
     assert (stored["shifted"], stored["p_value"]) == (True, result.p_value)
@@ -66,3 +66,18 @@ def test_text_json_and_page_agree_and_markup_stays_text(image_detector, images, 
         assert page.count("data:image/png") == 12
         assert "<script>" not in page
         assert "&lt;script&gt;" in page
+
+
+def test_a_result_and_an_alarm_are_read_back_whole(digits, images, tmp_path):
+    model = cnn().eval()
+    detector = Detector(model).fit(
+        digits.images[:300] / 255, model(digits.images[:300] / 255).argmax(1)
+    )
+    with detector.watch() as monitor:
+        model(1 - images)
+    for written in (detector.test(1 - images), monitor.alarm):
+        written.save(tmp_path / "result.lw")
+        read = Result.load(tmp_path / "result.lw")
+        assert (type(read), read.to_dict()) == (type(written), written.to_dict())
+        assert (read.to_html(), repr(read)) == (written.to_html(), repr(written))
+    assert read.to_dict()["at"] == monitor.alarm.at

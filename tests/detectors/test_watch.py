@@ -12,7 +12,7 @@ from support import CHAT, NEWS, cnn, mlp, sentences, text_model, tokenizer
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from layerwatch import Detector, InputError
-from layerwatch.files.archive import archive_bytes
+from layerwatch.storage.archive import archive_bytes
 
 
 @pytest.fixture(scope="module")

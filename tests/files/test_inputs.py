@@ -63,7 +63,7 @@ def test_text_from_lines_and_tables(tmp_path):
         ("a.csv", "a,b\n1,2".encode("utf-16"), "not UTF-8"),
         ("a.jsonl", '{"a": 1}\n{"a": \n', "line 2: not JSON"),
         ("a.parquet", b"PAR1", "Cannot read.*a.parquet"),
-        ("a.npz", b"PK\3\4", "Cannot read.*a.npz"),
+        ("a.npz", b"PK\3\4", "a.npz cannot be read"),
         ("a.idx", b"\0\0\x08\x01\0\0\0\x09abc", "truncated"),
         ("a.xlsx", b"", "Cannot tell"),
     ],
@@ -75,7 +75,7 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
 
 def test_a_pickled_array_is_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}]), allow_pickle=True)
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="cannot be read"):
         open_inputs(tmp_path / "a.npy", Preparation(), False)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from project_support import BIN, conda_environment
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.lifecycle.journal import Journal
 
 pytestmark = pytest.mark.slow
@@ -67,7 +67,7 @@ def bucket(site, tmp_path_factory):
 
 
 def test_a_journal_in_a_bucket_refuses_a_second_writer(bucket):
-    journal = Journal(Place("s3://watch/journal"))
+    journal = Journal(Location("s3://watch/journal"))
     first = journal.append(None, by="first")
     with pytest.raises(FileExistsError):
         journal.append(None, by="second")
@@ -105,5 +105,5 @@ def test_shards_on_two_nodes_over_s3_equal_the_local_run(site, bucket):
     shards = re.findall(r"Shard on node (\w+), with GPUs \[(.+?)\]", spread.stdout + spread.stderr)
     assert len({node for node, _ in shards}) == 2
     runs = "07_model_output/image_shift/mine/runs.csv"
-    remote = pd.read_csv(io.BytesIO(Place(f"s3://watch/store/{runs}").read()))
+    remote = pd.read_csv(io.BytesIO(Location(f"s3://watch/store/{runs}").read()))
     pd.testing.assert_frame_equal(remote, pd.read_csv(local / runs))

@@ -6,7 +6,7 @@ import sys
 import pytest
 from lifecycle_support import deliver, noisy
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.lifecycle.versions import Versions
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,7 @@ def test_a_killed_check_or_retraining_loses_nothing(site, tmp_path, digits):
         {"a.npz": 100}
     ]
     deliver(inbox / "labelled/a.npz", noisy(digits.images[:1500], 1), digits.labels[:1500])
-    versions = Versions(Place(str(store)))
+    versions = Versions(Location(str(store)))
     first = versions.promoted()
     run(site, tmp_path, "detector.lw", "retrain")
     assert versions.promoted() == first

@@ -4,6 +4,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from scipy import stats
 from support import CHAT, NEWS, sentences
 from translation_support import write_checkpoint, write_parallel
 
-from layerwatch import InputError
+from layerwatch import InputError, Result
 from layerwatch.cli import main
 from layerwatch.lifecycle import gates
 from layerwatch.lifecycle.checking import Checks
@@ -92,7 +93,7 @@ def test_two_checks_at_once_count_nothing_twice(retraining, old, inbox):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check, [retraining] * 3))
     assert [entry["examples"] for entry in Checks(retraining.settings).history.entries()] == [200]
-    assert len((Checks(retraining.settings).place / "states").files()) == 1
+    assert len((Checks(retraining.settings).location / "states").files()) == 1
 
 
 def fail_write(monkeypatch, turn):
@@ -107,14 +108,14 @@ def fail_write(monkeypatch, turn):
     monkeypatch.setattr(os, "fsync", fsync)
 
 
-@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("turn", range(4))
 def test_a_full_disk_skips_no_file(retraining, old, inbox, monkeypatch, turn):
     deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:50], 0))
-    before = Checks(retraining.settings).place.files()
+    before = Checks(retraining.settings).location.files()
     fail_write(monkeypatch, turn)
     with pytest.raises(OSError, match="No space"):
         check(retraining)
-    assert Checks(retraining.settings).place.files() == before
+    assert Checks(retraining.settings).location.files() == before
     assert check(retraining)[0]["files"] == {"a.npz": 50}
 
 
@@ -124,7 +125,12 @@ def test_evidence_adds_up_over_checks_of_one_image(retraining, old, inbox):
         if check(retraining)[0]["shifted"]:
             break
     assert 1 < index < 11
-    assert len(Checks(retraining.settings).unannounced()) == 1
+    (entry,), store = Checks(retraining.settings).unannounced(), Path(retraining.settings.store)
+    result = Result.load(store / entry["result"])
+    assert (result.shifted, result.size, result.effect) == (True, index + 1, entry["effect"])
+    assert f"{index}.npz, example 0" in result.suspect_names
+    assert result.headline in (store / entry["report"]).read_text()
+    assert result.headline.startswith("Shift at")
 
 
 def audited(model):
@@ -169,7 +175,7 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
 
     outcome = retraining.run()
     assert outcome.promoted, outcome
-    assert b"a.npz,1500,duplicate" in (outcome.version.place / "changes.csv").read()
+    assert b"a.npz,1500,duplicate" in (outcome.version.location / "changes.csv").read()
     assert audited(first.name)["can_roll_back"] == (False, "there is no earlier version")
     assert audited(first.name)["data_clean"] == (False, "no evidence")
     assert audited("promoted")["can_roll_back"][0]
@@ -185,11 +191,11 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     assert not check(retraining)[0]["shifted"]
     assert "Nothing to learn from" in retraining.run().notes[-1]
 
-    weights = (first.place / "weights.lw").read()
-    (first.place / "weights.lw").delete()
+    weights = (first.location / "weights.lw").read()
+    (first.location / "weights.lw").delete()
     assert "lost its weights.lw" in audited("promoted")["can_roll_back"][1]
     assert CliRunner().invoke(main, ["rollback", "--env=mine"]).exit_code == 2
-    (first.place / "weights.lw").write(weights)
+    (first.location / "weights.lw").write(weights)
     rolled = CliRunner().invoke(main, ["rollback", "--env=mine"])
     assert first.name in rolled.output
     assert retraining.promoted() == first

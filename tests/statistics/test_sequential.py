@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from layerwatch.statistics.sequential import Bets, Sums, mean_bound
+from layerwatch.statistics.sequential import Bet, Bets, ShiryaevRoberts, mean_bound
 
-ALTERNATIVES = [(0, (1, 0.25), 1), (0, (1, 1), 1), (0, (0.1, 3), 1)]
+ALTERNATIVES = [Bet(0, one, 1) for one in ((1, 0.25), (1, 1), (0.1, 3))]
 
 
 def first_alarm(bets, scores, every, block=1, chunk=5000):
-    sums = Sums.empty(bets)
+    sums = ShiryaevRoberts.empty(bets)
     for rows in torch.arange(len(scores)).split(chunk):
         sums, at = sums.advance(bets, scores[rows], rows, every, block)
         if at is not None:

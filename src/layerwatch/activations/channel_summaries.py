@@ -7,18 +7,14 @@ from functools import cached_property
 
 import torch
 
-from layerwatch.activations.batch import MASK
-from layerwatch.activations.form import InputForm
-from layerwatch.activations.input_summaries import summarize_input
 from layerwatch.activations.layers import block_taps, last_calls, named_taps, text_taps
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import Meaning, class_count, class_logits
+from layerwatch.activations.sensors import CLASSES, INPUT
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, read_taps
-from layerwatch.files.archive import storable
-
-INPUT = "(input)"
-CLASSES = "(classes)"
+from layerwatch.inputs.batch import MASK
+from layerwatch.inputs.form import InputForm
 
 _MOST_CHANNELS = 512
 MOST_CLASSES = 1024
@@ -27,7 +23,6 @@ MOST_CLASSES = 1024
 Moments = tuple[torch.Tensor, ...]
 
 
-@storable
 @dataclass(frozen=True)
 class ChannelSummaries:
     """Runs of sensors: the input's summaries, each tap's, then a classifier's softmax."""
@@ -42,12 +37,12 @@ class ChannelSummaries:
         cls, network: Network, form: InputForm, found: Survey, layers: Sequence[str] | None
     ) -> "ChannelSummaries":
         if layers is None:
-            taps = (text_taps if form.kind == "tokens" else block_taps)(network, found)
+            taps = (text_taps if form.kind.has_tokens else block_taps)(network, found)
         else:
             taps = last_calls(named_taps(network, found, layers), found)
         output = found.classifier_output(network)
         logits = output if output and output.channels <= MOST_CLASSES else None
-        width = summarize_input(form, torch.zeros(1, *form.shape), None).shape[1]
+        width = form.kind.summarize(torch.zeros(1, *form.shape), None).shape[1]
         return cls(taps, logits, width, found.meaning)
 
     @property
@@ -99,7 +94,7 @@ class ChannelSummaries:
     def _of_input(self, form: InputForm, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         if not self.input_width:
             return []
-        return [summarize_input(form, inputs[form.main].float(), inputs.get(MASK))]
+        return [form.kind.summarize(inputs[form.main].float(), inputs.get(MASK))]
 
     def _of_taps(self, batches: Sequence[Sequence[Moments]]) -> list[torch.Tensor]:
         runs = []

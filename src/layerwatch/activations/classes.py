@@ -7,7 +7,7 @@ import torch
 from natsort import natsorted
 from torch import nn
 
-from layerwatch.errors import InputError
+from layerwatch.errors import InputError, RowError
 
 
 def class_numbers(labels: Any, classes: int, model: nn.Module) -> torch.Tensor:
@@ -24,10 +24,8 @@ def class_numbers(labels: Any, classes: int, model: nn.Module) -> torch.Tensor:
     if len(odd := np.flatnonzero(~np.isin(numbers, np.arange(classes)))):
         value = numbers[odd[0]]
         hint = " A regression has no classes." if value % 1 > 0 else ""
-        raise InputError(
-            f"Row {odd[0]} has the label {value:g}, "
-            f"but the model's classes run from 0 to {classes - 1}.{hint}"
-        )
+        cause = f"has the label {value:g}, but the model's classes run from 0 to {classes - 1}."
+        raise RowError(odd[0], cause + hint)
     return torch.from_numpy(numbers.astype(np.int64))
 
 
@@ -61,7 +59,7 @@ def _one_each(labels: Any, classes: int) -> np.ndarray:
     if values.ndim == 1:
         for row, value in enumerate(values.tolist() if values.dtype == object else ()):
             if not isinstance(value, str | int | float | np.generic) or value != value:
-                raise InputError(f"Row {row} has no label, but {value!r}.")
+                raise RowError(row, f"has no label, but {value!r}.")
         return values
     if values.shape[1:] != (classes,) or values.dtype.kind not in "biuf":
         raise InputError(

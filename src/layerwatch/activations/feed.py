@@ -8,24 +8,22 @@ from typing import Any
 
 import torch
 
-from layerwatch.activations.batch import Batch, rebatch
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import Meaning, infer_meaning
 from layerwatch.activations.sources import Item, read_items, to_batches
 from layerwatch.activations.survey import Survey, survey
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.inputs.batch import Batch, rebatch
+from layerwatch.inputs.form import InputForm
 
 _PROBED_EXAMPLES = 16
 _PROBED_VALUES = 2**23
 _FEW_EXAMPLES = 200
 
 
-@storable
 @dataclass(frozen=True)
 class OpenReference:
-    """What the first examples showed, and all examples: a list, or a stream that runs once."""
+    """What the first examples showed, and all examples, as a stream that runs once."""
 
     form: InputForm
     survey: Survey
@@ -38,11 +36,12 @@ def open_reference(
     batch_size: int | None = None,
     meaning: Meaning | None = None,
     labelled: bool = False,
+    kind: str | None = None,
 ) -> OpenReference:
     """Learn from the first examples how the model takes `data`, and what its output means."""
     items = read_items(data, network.encoder)
     head = _first_items(items)
-    form, found, probe = _best_layout(network, head, batch_size)
+    form, found, probe = _best_layout(network, head, batch_size, kind)
     if not found.taps:
         raise InputError("No layer of the model gives an output that belongs to one example alone.")
     if form.time_first and len(head) == 1:
@@ -75,7 +74,7 @@ def _first_items(items: Iterator[Item]) -> list[Item]:
 
 
 def _best_layout(
-    network: Network, head: list[Item], batch_size: int | None
+    network: Network, head: list[Item], batch_size: int | None, kind: str | None
 ) -> tuple[InputForm, Survey, Batch]:
     """The first way to feed the items in which the model gives one output for each example."""
     layouts = [(head, False), (head, True)]
@@ -84,7 +83,7 @@ def _best_layout(
     outcomes: list[tuple[InputForm, Survey, Batch] | InputError] = []
     for items, time_first in layouts:
         try:
-            form, found, probe = _probe(network, items, time_first, batch_size)
+            form, found, probe = _probe(network, items, time_first, batch_size, kind)
         except InputError as error:
             outcomes.append(error)
             continue
@@ -97,7 +96,11 @@ def _best_layout(
 
 
 def _probe(
-    network: Network, head: Sequence[Item], time_first: bool, batch_size: int | None
+    network: Network,
+    head: Sequence[Item],
+    time_first: bool,
+    batch_size: int | None,
+    kind: str | None,
 ) -> tuple[InputForm, Survey, Batch]:
     first: list[Batch] = []
     for batch in to_batches(head, time_first):
@@ -106,7 +109,7 @@ def _probe(
         first.append(batch.take(slice(min(room, len(batch)))))
     if not first:
         raise InputError("The reference is empty.")
-    form = InputForm.of(first, time_first, batch_size)
+    form = InputForm.of(first, time_first, batch_size, kind)
     probe = max(rebatch(map(form.check, first), _PROBED_EXAMPLES), key=len)
     return form, survey(network, probe, time_first), probe
 

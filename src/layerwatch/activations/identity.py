@@ -6,10 +6,9 @@ import torch
 
 from layerwatch.activations.network import Network, plain_name
 from layerwatch.errors import InputError
-from layerwatch.files.archive import digest, storable
+from layerwatch.files.digests import digest
 
 
-@storable
 @dataclass(frozen=True)
 class Identity:
     """The model's class, each weight's shape and digest, and the types of its torch.nn layers."""
@@ -61,7 +60,7 @@ def _weight_digest(tensor: torch.Tensor) -> str:
     return digest("", [tensor.dequantize() if tensor.is_quantized else tensor])[:16]
 
 
-def edit_marks(network: Network) -> list[tuple[int, int]]:
+def weight_versions(network: Network) -> list[tuple[int, int]]:
     """A cheap value that changes when the weights are trained, loaded or replaced."""
     return [
         (weight.data_ptr(), 0 if weight.is_inference() else weight._version)

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from layerwatch.activations.batch import PLAIN, Batch
 from layerwatch.activations.text import TextEncoder
 from layerwatch.errors import InputError
+from layerwatch.inputs.batch import PLAIN, Batch
 
 OUTPUT = "output"  # Stands for the whole model among the layers' names.
 
@@ -49,9 +49,9 @@ def plain_name(name: str) -> str:
 
 
 class Network:
-    """A model with its tokenizer, and its layers by name."""
+    """A model with its tokenizer, its layers by name, and the user's own way to call it."""
 
-    def __init__(self, model: nn.Module, tokenizer: Any = None) -> None:
+    def __init__(self, model: nn.Module, tokenizer: Any = None, forward: Any = None) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
         self.compiled = any(
@@ -61,6 +61,9 @@ class Network:
         model = getattr(model, "_orig_mod", model)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
         self.model: nn.Module = model.get_submodule("module") if parallel else model
+        if forward is not None and not callable(forward):
+            raise InputError(f"forward must be a function, not a {type(forward).__name__}.")
+        self.forward, self.tokenizer = forward, tokenizer
         self.encoder = None if tokenizer is None else TextEncoder(tokenizer, self.model)
         self.layers = {
             plain_name(name): module
@@ -144,7 +147,7 @@ class Network:
             for name in set(layers) - {self.output_name}:
                 hooks.enter_context(self.layers[name].register_forward_hook(partial(hook, name)))
             try:
-                output = self._call(inputs)
+                output = self.call(inputs)
             except InputError:
                 raise
             except Exception as error:
@@ -163,14 +166,17 @@ class Network:
             return model.get_encoder()
         return model
 
-    def _call(self, inputs: dict[str, torch.Tensor]) -> Any:
-        model = self.entry(inputs)
-        if PLAIN in inputs:
-            return model(inputs[PLAIN])
-        parameters = inspect.signature(model.forward).parameters
+    def call(self, inputs: dict[str, torch.Tensor]) -> Any:
+        """Named inputs go in as the keywords that the function names, or whole if it names none."""
+        function = self.forward or self.entry(inputs)
+        if PLAIN in inputs and self.forward is None:
+            return function(inputs[PLAIN])
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters
+        required = [name for name, one in parameters.items() if one.default is one.empty]
         named = {key: tensor for key, tensor in inputs.items() if key in parameters}
-        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-        first = next(iter(parameters.values()))
-        if not named and first.kind not in (first.VAR_KEYWORD, first.VAR_POSITIONAL):
-            return model(inputs)
-        return model(**(inputs if takes_any else named))
+        kinds = [one.kind for one in parameters.values()]
+        open_ended = inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL
+        if PLAIN not in inputs and (named or kinds[0] in open_ended):
+            return function(**(inputs if inspect.Parameter.VAR_KEYWORD in kinds else named))
+        takes_model = self.forward and len(required) == 2 and kinds[1] not in open_ended
+        return function(*[self.model] * bool(takes_model), inputs.get(PLAIN, inputs))

@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import Meaning, class_count, class_logits, require_classes
+from layerwatch.activations.sensors import runs_of
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, main_tensor
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.inputs.form import InputForm
 
 # The settings of Liang, Li and Srikant (2018), for inputs from 0 to 1.
 _ODIN_TEMPERATURE = 1000
 _ODIN_STEP = 0.0014
 
 
-@storable
 @dataclass(frozen=True)
 class OutputScores:
     """Some of: the softmax, its largest entry (`msp`) and `max_logit`; or `odin` alone."""
@@ -45,8 +44,8 @@ class OutputScores:
         return class_count(self.meaning, self.logits.channels) if score == "softmax" else 1
 
     def columns(self, score: str) -> torch.Tensor:
-        start = sum(map(self._width, self.scores[: self.scores.index(score)]))
-        return torch.arange(start, start + self._width(score))
+        run = runs_of((one, self._width(one)) for one in self.scores)[score]
+        return torch.arange(run.start, run.stop)
 
     def measure(
         self, network: Network, form: InputForm, inputs: dict[str, torch.Tensor]

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
 from layerwatch.activations.taps import Tap, read_taps
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.inputs.form import InputForm
 
 
-@storable
 @dataclass(frozen=True)
 class SampledOutputs:
     """For each tap, the positions of its sensors in one example's flattened output."""

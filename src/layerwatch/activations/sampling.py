@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from layerwatch.activations.batch import Batch, join
+from layerwatch.inputs.batch import Batch
 
 
-def lottery(numbers: torch.Tensor, seed: int) -> torch.Tensor:
+def uniform_hash(numbers: torch.Tensor, seed: int) -> torch.Tensor:
     """A fixed pseudo-random value in [0, 1) for each whole number (SplitMix64)."""
     state = (numbers.numpy().astype(np.uint64) + (seed * 2**40 + 1) % 2**64) * 0x9E3779B97F4A7C15
     state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
@@ -24,7 +24,7 @@ class Reservoir:
         self._cut = 1.0
 
     def add(self, batch: Batch) -> None:
-        kept = batch.take(lottery(batch.rows, self._seed) <= self._cut)
+        kept = batch.take(uniform_hash(batch.rows, self._seed) <= self._cut)
         if len(kept):
             self._batches.append(kept)
             self._count += len(kept)
@@ -36,13 +36,8 @@ class Reservoir:
             self._shrink()
         return self._batches
 
-    def in_order(self) -> Batch:
-        """The sample as one batch, by row."""
-        joined = join(self.sample())
-        return joined.take(joined.rows.argsort())
-
     def _shrink(self) -> None:
-        tickets = lottery(torch.cat([batch.rows for batch in self._batches]), self._seed)
+        tickets = uniform_hash(torch.cat([batch.rows for batch in self._batches]), self._seed)
         self._cut = float(tickets.kthvalue(self._capacity).values)
         old, self._batches, self._count = self._batches[::-1], [], 0
         while old:

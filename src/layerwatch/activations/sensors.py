@@ -1,14 +1,18 @@
 """What every set of sensors offers."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from layerwatch.activations.batch import Batch
-from layerwatch.activations.form import InputForm, first_not_finite
 from layerwatch.activations.network import Network
-from layerwatch.errors import InputError
+from layerwatch.errors import RowError
+from layerwatch.inputs.batch import Batch
+from layerwatch.inputs.form import InputForm, first_not_finite
+
+INPUT = "(input)"
+CLASSES = "(classes)"
 
 
 class Sensors(Protocol):
@@ -30,6 +34,14 @@ def read(sensors: Sensors, network: Network, form: InputForm, batch: Batch) -> t
     return values.mean(0, keepdim=True) if batch.in_pieces else values
 
 
+def runs_of(widths: Iterable[tuple[str, int]], start: int = 0) -> dict[str, slice]:
+    """The columns of consecutive runs, by name."""
+    runs = {}
+    for name, width in widths:
+        runs[name], start = slice(start, start + width), start + width
+    return runs
+
+
 def source_names(sensors: Sensors) -> np.ndarray:
     """The source of each column."""
     return np.repeat([name for name, _ in sensors.sources], [n for _, n in sensors.sources])
@@ -39,4 +51,4 @@ def require_finite(sensors: Sensors, values: torch.Tensor, rows: torch.Tensor) -
     """Name the first row and layer with NaN or infinity."""
     if (index := first_not_finite(values)) is not None:
         source = str(source_names(sensors)[~values[index].isfinite().numpy()][0])
-        raise InputError(f"Row {rows[index]} gives NaN or infinity in {source!r}.")
+        raise RowError(rows[index], f"gives NaN or infinity in {source!r}.")

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from layerwatch.activations.batch import Batch
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Listener, Network
 from layerwatch.activations.sensors import Sensors, read
+from layerwatch.inputs.batch import Batch
+from layerwatch.inputs.form import InputForm
 
 
 class SharedPass(Network):

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils import data as torch_data
 
-from layerwatch.activations.batch import PLAIN, Batch
 from layerwatch.activations.text import TextEncoder
 from layerwatch.errors import InputError
+from layerwatch.inputs.batch import PLAIN, Batch
 
 _LABEL_KEYS = {"label", "labels"}
 _SLICE_VALUES = 2**22

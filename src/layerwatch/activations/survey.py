@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from layerwatch.activations.batch import Batch
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import Meaning, has_classes
 from layerwatch.activations.taps import Tap, examples_first, main_tensor
-from layerwatch.files.archive import storable
+from layerwatch.inputs.batch import Batch
 
 _SAMPLED_VALUES = 2048
 _WIDTHS_FIRST = ("out_channels", "num_features", "num_channels")
@@ -20,7 +19,6 @@ _WIDTHS_LAST = ("out_features", "embedding_dim", "embed_dim", "hidden_size")
 Call = tuple[str, int]
 
 
-@storable
 @dataclass(frozen=True)
 class Survey:
     """The taps that can be read, in running order, and how often each layer was called."""

@@ -7,17 +7,15 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
-from layerwatch.activations.batch import MASK
 from layerwatch.activations.network import Network
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.inputs.batch import MASK
 
 LAST_CALL = -1
 
 T = TypeVar("T")
 
 
-@storable
 @dataclass(frozen=True)
 class Tap:
     """One call of one layer.

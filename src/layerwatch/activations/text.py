@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from layerwatch.activations.batch import MASK, PLAIN
 from layerwatch.errors import InputError, require
-from layerwatch.files.archive import storable
+from layerwatch.inputs.batch import MASK, PLAIN
 
 IDS = "input_ids"
 
@@ -19,7 +18,6 @@ _PAD_TO = 8
 _LONGEST_PIECE = 2048
 
 
-@storable
 @dataclass(frozen=True)
 class StoredTokenizer:
     """A Hugging Face tokenizer as data: the JSON of the `tokenizers` library."""

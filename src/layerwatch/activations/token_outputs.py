@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from layerwatch.activations.batch import Batch
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampled_outputs import SampledOutputs
 from layerwatch.activations.taps import read_taps
-from layerwatch.files.archive import storable
+from layerwatch.inputs.batch import Batch
+from layerwatch.inputs.form import InputForm
 
 _BINS = 128
 _TOKENS = 8192
 
 
-@storable
 @dataclass(frozen=True)
 class TokenOutputs:
     """`channels` names each tap's sensors.

@@ -60,6 +60,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--layer", "layers", multiple=True, help="A layer's name or pattern; repeatable.")
 @click.option("--batch-size", type=int, help="Examples in one forward pass.")
 @click.option("--output", help="What the model returns, if that cannot be inferred.")
+@click.option("--kind", help="image, text, table, signal or embedding; by default, inferred.")
 @click.option("--size", type=click.IntRange(1), help="Scale and crop images to this side.")
 @click.option("--channels", type=click.Choice([1, 3]), help="Make images grey or colour.")
 @click.option("--mean", type=_numbers, metavar="R,G,B", help="Subtracted from pixels in 0 to 1.")
@@ -79,7 +80,8 @@ def fit(
         loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
         preparation = ("size", "channels", "mean", "deviation", "columns")
         settings = {
-            name: options[name] for name in ("alpha", "seed", "method", "batch_size", "output")
+            name: options[name]
+            for name in ("alpha", "seed", "method", "batch_size", "output", "kind")
         }
         commands.fit(
             loaded,

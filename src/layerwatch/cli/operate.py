@@ -95,11 +95,11 @@ def rollback(track: str, env: str | None, to: str | None) -> None:
 
 
 def _versions(track: str, env: str | None) -> Any:
-    from layerwatch.files.places import Place
+    from layerwatch.files.locations import Location
     from layerwatch.lifecycle.versions import Versions
 
     with open_session(env) as session:
-        return Versions(Place(session.load_context().params["lifecycle"][track]["store"]))
+        return Versions(Location(session.load_context().params["lifecycle"][track]["store"]))
 
 
 COMMANDS = [run, init, serve, worker, versions, rollback]

@@ -1,8 +1,26 @@
 """Corruptions of tables and signals, with values in standard deviations from the mean."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import torch
 
 from layerwatch.corruptions.draws import Draws
+
+
+def standardised(clean: Sequence[torch.Tensor], columns: int) -> Callable[..., torch.Tensor]:
+    """Applies corruptions on the scale of each of so many columns. Codes and counts stay valid."""
+    values = torch.cat([batch.float().reshape(-1, columns) for batch in clean])
+    deviation, mean = torch.std_mean(values, 0, correction=0)
+    deviation, whole = deviation.where(deviation > 0, 1), (values == values.round()).all(0)
+    low, high = values.aminmax(dim=0)
+
+    def corrupt(corruption: Any, inputs: torch.Tensor, _: Any, draws: Draws) -> torch.Tensor:
+        rows = inputs.reshape(-1, columns) if columns > 1 or inputs.ndim == 1 else inputs
+        changed = corruption((rows.float() - mean) / deviation, draws) * deviation + mean
+        return torch.where(whole, changed.round().clamp(low, high), changed).reshape(inputs.shape)
+
+    return corrupt
 
 
 def _some(values: torch.Tensor, draws: Draws, most: float) -> torch.Tensor:

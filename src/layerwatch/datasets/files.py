@@ -8,75 +8,75 @@ import pandas as pd
 from kedro.io import AbstractDataset
 from PIL import Image
 
-import layerwatch.benchmark.grid  # noqa: F401  Registers every class that archives hold.
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.files.spreadsheets import from_csv, to_csv
+from layerwatch.storage.archive import load_archive, save_archive
 
 # Kedro-Viz tells the kinds of preview by these names.
 TablePreview = NewType("TablePreview", dict[str, Any])
 ImagePreview = NewType("ImagePreview", str)
 
 
-class PlacedDataset(AbstractDataset[Any, Any]):
+class StoredDataset(AbstractDataset[Any, Any]):
     def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
-        self.place = Place(filepath)
+        self.location = Location(filepath)
         self.metadata = metadata
 
     def _exists(self) -> bool:
-        return self.place.exists()
+        return self.location.exists()
 
     def _describe(self) -> dict[str, Any]:
-        return {"filepath": self.place.url}
+        return {"filepath": self.location.url}
 
 
-class ArchiveDataset(PlacedDataset):
+class ArchiveDataset(StoredDataset):
     """Tensors and Layerwatch's own objects, without pickle."""
 
     def load(self) -> Any:
-        return self.place.load()
+        return load_archive(self.location)
 
     def save(self, data: Any) -> None:
-        self.place.save(data)
+        save_archive(self.location, data)
 
 
-class TableDataset(PlacedDataset):
+class TableDataset(StoredDataset):
     """A table as CSV."""
 
     def load(self) -> pd.DataFrame:
-        return from_csv(self.place.read().decode())
+        return from_csv(self.location.read().decode())
 
     def save(self, data: pd.DataFrame) -> None:
-        self.place.write(to_csv(data))
+        self.location.write(to_csv(data))
 
     def preview(self, nrows: int = 40) -> TablePreview:
         shown = self.load().head(nrows).round(3).astype(object).fillna("")
         return TablePreview(shown.to_dict(orient="split"))
 
 
-class PageDataset(PlacedDataset):
+class PageDataset(StoredDataset):
     """Text, such as HTML."""
 
     def load(self) -> str:
-        return self.place.read().decode()
+        return self.location.read().decode()
 
     def save(self, data: str) -> None:
-        self.place.write(data)
+        self.location.write(data)
 
 
-class FiguresDataset(PlacedDataset):
+class FiguresDataset(StoredDataset):
     """A folder of PNG files by name. Figures of an earlier run do not stay."""
 
     def load(self) -> dict[str, bytes]:
-        return {name: (self.place / name).read() for name in self._names()}
+        return {name: (self.location / name).read() for name in self._names()}
 
     def save(self, data: dict[str, bytes]) -> None:
         for name, png in data.items():
-            (self.place / name).write(png)
+            (self.location / name).write(png)
         for name in set(self._names()) - data.keys():
-            (self.place / name).delete()
+            (self.location / name).delete()
 
     def _names(self) -> list[str]:
-        return [name for name in self.place.files() if name.endswith(".png") and "/" not in name]
+        return [name for name in self.location.files() if name.endswith(".png") and "/" not in name]
 
     def preview(self) -> ImagePreview:
         """All figures, one below the other."""

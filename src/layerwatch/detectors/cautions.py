@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.activations.channel_summaries import CLASSES, INPUT
-from layerwatch.activations.form import InputForm
-from layerwatch.activations.sensors import Sensors
-from layerwatch.files.archive import storable
+from layerwatch.activations.sensors import CLASSES, INPUT, Sensors, runs_of
+from layerwatch.inputs.form import InputForm
 
 _OTHER_RANGE = 20
 _WELL_BELOW_ZERO = 0.2
@@ -15,30 +13,17 @@ _SURE_GAP = 3
 _FAINT = 2
 
 
-def marks(form: InputForm, sensors: Sensors, values: torch.Tensor) -> torch.Tensor:
-    """Each example's lowest and highest pixel, and the model's doubt; 0 where there is none."""
-    (first, _), (last, classes) = sensors.sources[0], sensors.sources[-1]
-    low = high = doubt = values.new_zeros(len(values))
-    if form.kind == "image" and first == INPUT:
-        channels = form.as_images(torch.empty(0, *form.shape)).shape[1]
-        low, high = values[:, :channels].amin(1), values[:, channels : 2 * channels].amax(1)
-    if last == CLASSES:
-        doubt = 1 - values[:, -classes:].amax(1)
-    return torch.stack([low, high, doubt], 1)
+def example_levels(form: InputForm, sensors: Sensors, values: torch.Tensor) -> torch.Tensor:
+    """Each example's lowest and highest value, and the model's doubt; 0 where there is none."""
+    runs, zeros = runs_of(sensors.sources), values.new_zeros(len(values), 2)
+    extremes = form.kind.value_range(values[:, runs[INPUT]]) if INPUT in runs else zeros
+    doubt = 1 - values[:, runs[CLASSES]].amax(1) if CLASSES in runs else zeros[:, 0]
+    return torch.column_stack([extremes, doubt])
 
 
-def other_size(form: InputForm, shape: tuple[int, ...] | None) -> list[str]:
-    if form.kind == "tokens" or shape in (None, form.shape):
-        return []
-    return [
-        f"The window's examples have the shape {shape}, and the reference's first {form.shape}."
-    ]
-
-
-@storable
 @dataclass(frozen=True)
-class Usual:
-    """The reference's mean marks, and the variance of its mean doubt."""
+class Levels:
+    """The means of `example_levels`, and the variance of the mean doubt."""
 
     low: float
     high: float
@@ -46,13 +31,12 @@ class Usual:
     doubt_variance: float
 
     @classmethod
-    def of(cls, marks: torch.Tensor) -> "Usual":
-        low, high, doubt = marks.mean(0).tolist()
-        return cls(low, high, doubt, float(marks[:, 2].var(correction=0)) / len(marks))
+    def of(cls, levels: torch.Tensor) -> "Levels":
+        low, high, doubt = levels.mean(0).tolist()
+        return cls(low, high, doubt, float(levels[:, 2].var(correction=0)) / len(levels))
 
-    def cautions(self, marks: torch.Tensor, evidence: dict[str, float]) -> list[str]:
+    def cautions(self, window: "Levels", evidence: dict[str, float]) -> list[str]:
         """For a shifted window, with the evidence of each source in running order."""
-        window = Usual.of(marks)
         if self._dwarfs(window) or window._dwarfs(self):
             return [
                 f"The window's pixels typically run from {window.low:.3g} to {window.high:.3g}, "
@@ -72,7 +56,7 @@ class Usual:
             ]
         return []
 
-    def _dwarfs(self, other: "Usual") -> bool:
+    def _dwarfs(self, other: "Levels") -> bool:
         """As levels up to 255 do pixels up to 1, and as normalised pixels do plain ones."""
         span, its_span = self.high - self.low, other.high - other.low
         normalised = other.low >= 0 and self.low < -_WELL_BELOW_ZERO * span

@@ -1,46 +1,49 @@
-"""Tell a reference that was copied or resampled from data that repeats by nature."""
+"""Recognise equal examples, and tell copies from data that repeats by nature."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 
-from layerwatch.activations.batch import Batch, join
-from layerwatch.activations.form import InputForm
-from layerwatch.errors import InputError
+from layerwatch.activations.sampling import uniform_hash
+from layerwatch.inputs.batch import Batch
+from layerwatch.inputs.form import InputForm
 
 _FEWEST_DISTINCT = 20
 _WIDESPREAD = 0.05
-_CONTINUOUS = 0.9
+_NATURAL_REPEATS = 0.01
 
 
-class CopiedExamples(InputError):
-    """Copies would leak from fitting into calibration. `groups` puts each with its original."""
-
-    def __init__(self, groups: torch.Tensor) -> None:
-        repeated = int((groups.bincount()[groups] > 1).nonzero()[0])
-        first, second = (groups == groups[repeated]).nonzero()[:2, 0].tolist()
-        super().__init__(
-            f"The reference repeats its examples: {int(groups.max()) + 1} of {len(groups)} are "
-            f"distinct, and row {second} equals row {first}. Remove the copies, or pass groups=."
-        )
-        self.groups = groups
+def fingerprints(batch: Batch) -> torch.Tensor:
+    """One whole number a row, equal for equal examples."""
+    values = torch.cat([t.reshape(len(batch), -1).float() for t in batch.tensors.values()], 1)
+    return (values.view(torch.int32) * _multipliers(values.shape[1])).sum(1)
 
 
-def refuse_copies(prints: torch.Tensor, form: InputForm, sample: Sequence[Batch]) -> None:
-    """A few common examples are natural, and so are repeats of text or of discrete rows.
+@lru_cache(maxsize=8)
+def _multipliers(count: int) -> torch.Tensor:
+    return (uniform_hash(torch.arange(count), seed=0) * 2**53).long() | 1
 
-    Many repeated images or measurements are not, nor is any data repeated exactly k times.
+
+def copy_groups(
+    prints: torch.Tensor, form: InputForm, sample: Sequence[Batch]
+) -> torch.Tensor | None:
+    """Groups that keep each copy with its original, if the reference was copied or resampled.
+
+    A few common examples are natural, and so are repeats of text or of discrete rows. Many
+    repeated images or measurements are not, nor is any data repeated exactly k times.
     """
     _, groups, counts = prints.unique(return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST_DISTINCT or (counts > 1).float().mean() <= _WIDESPREAD:
-        return
-    if counts.max() - counts.min() <= 1 < counts.min() or _is_continuous(form, sample):
-        raise CopiedExamples(groups)
+        return None
+    exactly = counts.max() - counts.min() <= 1 < counts.min()
+    natural = not exactly and form.kind.repeats_by_nature(
+        [one.tensors[form.main] for one in sample]
+    )
+    return None if natural else torch.as_tensor(groups)
 
 
-def _is_continuous(form: InputForm, sample: Sequence[Batch]) -> bool:
-    if form.kind != "table":
-        return form.kind != "tokens"
-    rows = join(sample).tensors[form.main].float()
-    rows = rows.reshape(len(rows), -1).unique(dim=0)
-    return rows.shape[1] > 1 and max(len(one.unique()) for one in rows.T) >= _CONTINUOUS * len(rows)
+def worth_recognising(fit: torch.Tensor, calibration: torch.Tensor) -> torch.Tensor:
+    """The fitting part's fingerprints; none if clean data repeats itself anyway."""
+    repeats = torch.isin(calibration, fit).float().mean()
+    return fit.unique() if repeats < _NATURAL_REPEATS else fit[:0]

@@ -1,36 +1,33 @@
 """The public face of the library."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import nn
 
-from layerwatch.activations.feed import feed, open_reference
-from layerwatch.activations.identity import edit_marks
+from layerwatch.activations.identity import weight_versions
 from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
-from layerwatch.activations.outputs import require_meaning
 from layerwatch.activations.sources import column_names
-from layerwatch.detectors import stages
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
-from layerwatch.detectors.accuracy.fitting import label_numberings
-from layerwatch.detectors.copies import CopiedExamples
 from layerwatch.detectors.fitted import FittedDetector, Settings
+from layerwatch.detectors.fitting import Fitting
 from layerwatch.detectors.groups import group_codes
 from layerwatch.detectors.method import Method
+from layerwatch.detectors.reference import Reference
 from layerwatch.detectors.registry import make_method
-from layerwatch.detectors.result import Result
-from layerwatch.detectors.stream.alarm import Alarm
+from layerwatch.detectors.result import Alarm, Result
 from layerwatch.detectors.stream.monitor import Monitor
 from layerwatch.detectors.stream.sequential_test import Guarantee
-from layerwatch.detectors.verdict import give_verdict
+from layerwatch.detectors.verdict import judge_window
 from layerwatch.detectors.window import read_window
 from layerwatch.errors import InputError, NotFittedError
-from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import StrPath
 from layerwatch.files.preparation import Preparation
+from layerwatch.storage.archive import load_archive, save_archive
+
+logger = logging.getLogger(__name__)
 
 
 class Detector:
@@ -50,6 +47,10 @@ class Detector:
         output: What the model returns, if that cannot be told from it: `logits`, `probabilities`,
             `log_probabilities`, `binary_logit`, `binary_probability`, `multi_label`, `regression`
             or `other`.
+        kind: What the inputs are, if their shape misleads: `image`, `text`, `table`, `signal` or
+            `embedding`.
+        forward: Runs the model in place of `model(batch)`, as `forward(batch)` or as
+            `forward(model, batch)`.
     """
 
     def __init__(
@@ -63,18 +64,22 @@ class Detector:
         tokenizer: Any = None,
         batch_size: int | None = None,
         output: str | None = None,
+        kind: str | None = None,
+        forward: Callable[..., Any] | None = None,
     ) -> None:
-        self._network = Network(model, tokenizer)
-        self._tokenizer, self._meaning = tokenizer, require_meaning(output)
+        self._network = Network(model, tokenizer, forward)
         names = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
         matching_layers(self._network, names or ())
         chosen = make_method(method) if isinstance(method, str) else method
-        self.settings = Settings(chosen, float(alpha), int(seed), names, batch_size)
+        self.settings = Settings(
+            chosen, float(alpha), int(seed), names, batch_size, kind, output, forward is not None
+        )
         self._fitted: FittedDetector | None = None
-        self._edit_marks = edit_marks(self._network)
+        self._weight_versions = weight_versions(self._network)
 
     @property
     def fitted(self) -> FittedDetector:
+        """All that `save` writes."""
         if self._fitted is None:
             raise NotFittedError("The detector is not fitted: call fit(reference) first.")
         return self._fitted
@@ -91,48 +96,31 @@ class Detector:
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
         """
-        try:
-            self._fit(reference, labels, anomalies, group_codes(groups))
-        except CopiedExamples as copies:
-            if isinstance(reference, Iterator):
-                raise
-            self._fit(reference, labels, anomalies, copies.groups)
-        if columns := column_names(reference):
-            self._fitted = replace(self.fitted, preparation=Preparation(columns=columns))
-        return self
-
-    def _fit(
-        self, reference: Any, labels: Any, anomalies: Any, groups: torch.Tensor | None
-    ) -> None:
-        network, settings = self._network, self.settings
-        method, seed = settings.method, settings.seed
-        split = stages.Split(seed, groups)
-        with network.undisturbed(seed):
-            opened = open_reference(
-                network, reference, settings.batch_size, self._meaning, labels is not None
+        preparation = Preparation(columns=names) if (names := column_names(reference)) else None
+        fitting = Fitting({"": self.settings.method}, self.settings)
+        given = Reference(reference, labels, anomalies, groups, preparation)
+        self._fitted = fitting.fit(self._network, given)[1][""]
+        self._weight_versions = weight_versions(self._network)
+        if labels is not None and self._fitted.accuracy is None:
+            logger.warning(
+                "Accuracy needs the default method, and a classifier of up to 1,024 classes."
             )
-            form = opened.form
-            sensors = method.plan_sensors(network, form, opened.survey, settings.layers, seed)
-            classes = label_numberings(labels, sensors, opened.survey.meaning, network.model)
-            own = None if anomalies is None else feed(network, form, anomalies)
-            corrupted = stages.corrupt(network, opened, [method], split, own, labels)
-            readings = stages.extract_activations(network, corrupted, sensors, split)
-        kept = method.filter_sensors(readings, seed)
-        aggregator = stages.fit_aggregator(method, readings, kept, seed)
-        self._fitted = FittedDetector.assemble(settings, network, readings, aggregator, classes)
-        self._edit_marks = edit_marks(network)
+        return self
 
     def test(self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE) -> Result:
         """Test one window of any size, given in any of the forms that `fit` takes.
 
-        A shift is harmful if it costs more accuracy than `tolerance`.
+        Args:
+            batch: The window's examples.
+            groups: The cluster of each example, as for `fit`.
+            tolerance: The loss of accuracy above which a shift is harmful.
         """
         self._require_same_weights()
         if self.fitted.preparation is not None:
             self.fitted.preparation.require_order(column_names(batch) or [])
         codes, tolerance = group_codes(groups), require_tolerance(tolerance)
         window = read_window(self._network, self.fitted, batch)
-        return give_verdict(self.fitted, window, codes, tolerance, self._tokenizer)
+        return judge_window(self.fitted, window, codes, tolerance, self._network.tokenizer)
 
     def watch(
         self,
@@ -150,6 +138,7 @@ class Detector:
             false_alarm_every: Clean examples between false alarms, at least and on average.
             block: For correlated traffic, the distance at which examples are independent.
             share: The part of each batch that is read, though never fewer than 16 examples.
+            tolerance: The loss of accuracy above which a shift is harmful.
             on_alarm: Called once for each alarm, in the thread that found it.
             resume: A file written by `Monitor.save`.
         """
@@ -162,22 +151,27 @@ class Detector:
         save_archive(path, self.fitted)
 
     @classmethod
-    def load(cls, path: StrPath, model: nn.Module, tokenizer: Any = None) -> "Detector":
-        """Open a saved detector for the model that it was fitted on; any other is refused."""
-        fitted = load_archive(path)
-        if not isinstance(fitted, FittedDetector):
-            raise InputError(f"{path} is a Layerwatch file, but not a detector.")
+    def load(
+        cls, path: StrPath, model: nn.Module, tokenizer: Any = None, forward: Any = None
+    ) -> "Detector":
+        """Open a saved detector for the model that it was fitted on; any other is refused.
+
+        A file holds no code, so pass `forward` again. Only a fast tokenizer is stored in it.
+        """
+        fitted = load_archive(path, "detector")
+        if fitted.settings.has_forward and forward is None:
+            raise InputError(f"{path} was fitted with forward=. Pass the same function to load.")
         if fitted.tokenizer is not None and tokenizer is None:
             tokenizer = fitted.tokenizer.build()
         elif fitted.tokenizer is not None:
             fitted.tokenizer.require(tokenizer)
-        detector = cls(model, tokenizer=tokenizer)
+        detector = cls(model, tokenizer=tokenizer, forward=forward)
         fitted.identity.require(detector._network)
         detector.settings, detector._fitted = fitted.settings, fitted
         return detector
 
     def _require_same_weights(self) -> None:
         identity = self.fitted.identity
-        if (marks := edit_marks(self._network)) != self._edit_marks:
+        if (marks := weight_versions(self._network)) != self._weight_versions:
             identity.require(self._network)
-            self._edit_marks = marks
+            self._weight_versions = marks

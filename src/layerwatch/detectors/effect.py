@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.activations.channel_summaries import INPUT
-from layerwatch.activations.sensors import Sensors
+from layerwatch.activations.sensors import INPUT, Sensors
 from layerwatch.detectors.default.whitening import standard_scale
-from layerwatch.files.archive import storable
 
 
-@storable
 @dataclass(frozen=True)
 class EffectScale:
     """Clean levels and spreads of the layers' sensors; each layer weighs the same."""

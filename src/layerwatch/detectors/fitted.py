@@ -1,28 +1,29 @@
 """All that a saved detector holds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.identity import Identity
 from layerwatch.activations.network import Network
+from layerwatch.activations.outputs import require_meaning
 from layerwatch.activations.text import StoredTokenizer
+from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.detectors.accuracy.estimator import AccuracyEstimator
 from layerwatch.detectors.accuracy.fitting import fit_estimator
-from layerwatch.detectors.cautions import Usual, marks
-from layerwatch.detectors.default.aggregator import PermutationTest
+from layerwatch.detectors.calibration import Calibration
+from layerwatch.detectors.cautions import Levels, example_levels
 from layerwatch.detectors.effect import EffectScale
 from layerwatch.detectors.method import Aggregator, Method, Readings
-from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.errors import InputError, unknown
 from layerwatch.files.preparation import Preparation
+from layerwatch.inputs.batch import Batch
+from layerwatch.inputs.form import KINDS, InputForm
 
 SMALLEST_ALPHA = 0.001
 
 
-@storable
 @dataclass(frozen=True)
 class Settings:
     method: Method
@@ -30,8 +31,14 @@ class Settings:
     seed: int = 0
     layers: list[str] | None = None
     batch_size: int | None = None
+    kind: str | None = None
+    output: str | None = None
+    has_forward: bool = False
 
     def __post_init__(self) -> None:
+        require_meaning(self.output)
+        if self.kind is not None and self.kind not in KINDS:
+            raise unknown("kind", self.kind, KINDS)
         if not SMALLEST_ALPHA <= self.alpha < 1:
             raise InputError(
                 f"alpha is a probability from {SMALLEST_ALPHA} to below 1, not {self.alpha}. "
@@ -45,7 +52,6 @@ class Settings:
             raise InputError(f"batch_size must be at least 1, not {self.batch_size}.")
 
 
-@storable
 @dataclass(frozen=True)
 class FittedDetector:
     """`preparation` says how files became its inputs, if they came from files."""
@@ -54,35 +60,55 @@ class FittedDetector:
     identity: Identity
     form: InputForm
     aggregator: Aggregator
+    calibration: Calibration
     effect_scale: EffectScale
-    seen: torch.Tensor
     tokenizer: StoredTokenizer | None
-    preparation: Preparation | None = None
-    accuracy: AccuracyEstimator | None = None
-    usual: Usual | None = None
+    preparation: Preparation | None
+    accuracy: AccuracyEstimator | None
+    levels: Levels | None
 
     @classmethod
     def assemble(
-        cls,
-        settings: Settings,
-        network: Network,
-        readings: Readings,
-        aggregator: Aggregator,
-        numberings: Sequence[torch.Tensor] = (),
+        cls, settings: Settings, network: Network, readings: Readings[Any], aggregator: Aggregator
     ) -> "FittedDetector":
-        calibration = readings.calibration[:, aggregator.columns]
-        scale = EffectScale.fit(aggregator.sensors, calibration)
-        usual = Usual.of(marks(readings.form, aggregator.sensors, calibration))
-        tokenizer = StoredTokenizer.of(network.encoder.tokenizer) if network.encoder else None
-        identity = Identity.of(network)
-        accuracy = fit_estimator(readings, aggregator, numberings, settings.seed)
-        parts = identity, readings.form, aggregator, scale, readings.seen, tokenizer
-        return cls(settings, *parts, accuracy=accuracy, usual=usual)
+        """Calibrate a fitted method, and add what explains its verdicts."""
+        values, rows = readings.calibration[:, aggregator.columns], readings.rows["calibration"]
+        scale = EffectScale.fit(aggregator.sensors, values)
+        levels = Levels.of(example_levels(readings.form, aggregator.sensors, values))
+        if not settings.method.learns:
+            values = torch.cat([readings.fit[:, aggregator.columns], values])
+            rows = torch.cat([readings.rows["fit"], rows])
+        evidence = torch.cat([aggregator.describe(part).evidence for part in values.split(2048)])
+        groups = None if readings.groups is None else readings.groups[rows]
+        fitted = (
+            Identity.of(network),
+            readings.form,
+            aggregator,
+            Calibration(evidence, groups, readings.seen),
+        )
+        tokenizer, accuracy = (
+            StoredTokenizer.of(network.tokenizer),
+            fit_estimator(readings, aggregator, settings.seed),
+        )
+        return cls(settings, *fitted, scale, tokenizer, readings.preparation, accuracy, levels)
 
-    def judge(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Reduce sensors to `evidence` of a shift, and to signs that each answer is `right`."""
-        if self.accuracy is None:
-            return {"evidence": self.aggregator.evidence(values), "right": values[:, :0]}
-        assert isinstance(self.aggregator, PermutationTest)
-        features, evidence = self.aggregator.scorer.describe(values)
-        return {"evidence": evidence, "right": self.accuracy.examine(values, features, evidence)}
+    def reduce(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Reduce sensors to `evidence` of a shift, and to signs of each answer's `correctness`."""
+        described = self.aggregator.describe(values)
+        signs = self.accuracy.examine(values, described) if self.accuracy else values[:, :0]
+        return {"evidence": described.evidence, "correctness": signs}
+
+    def scores(self, evidence: torch.Tensor) -> torch.Tensor:
+        return self.aggregator.scores(self.calibration, evidence)
+
+    def p_value(
+        self, evidence: torch.Tensor, draws: int, groups: torch.Tensor | None = None
+    ) -> float:
+        clean, units = self.calibration.units(evidence, groups)
+        return self.aggregator.p_value(clean, units, draws, self.settings.seed)
+
+    def estimate_accuracy(
+        self, readings: Batch, tolerance: float, shifted: bool
+    ) -> AccuracyEstimate | None:
+        signs = readings.tensors["correctness"]
+        return self.accuracy.estimate(signs, tolerance, shifted) if self.accuracy else None

@@ -1,10 +1,11 @@
-"""Clustered examples: a whole group is the unit that is split and permuted."""
+"""Number the clusters that users name, and split a reference between whole ones."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
+from layerwatch.activations.sampling import uniform_hash
 from layerwatch.errors import InputError
 
 
@@ -28,27 +29,8 @@ def require_one_each(what: str, values: Any, examples: int) -> None:
         raise InputError(f"{what} has {len(values)} entries, but there are {examples} examples.")
 
 
-def as_units(*samples: tuple[torch.Tensor, torch.Tensor | None]) -> list[torch.Tensor]:
-    """Average each sample's rows within its groups.
-
-    A mean of fewer rows is noisier, and would look shifted. So no group gives more rows than
-    the typical group of any sample has; rows without groups are groups of one.
-    """
-    numbered = [
-        (torch.arange(len(rows)) if groups is None else groups).unique(return_inverse=True)[1]
-        for rows, groups in samples
-    ]
-    most = min(int(codes.bincount().median()) for codes in numbered)
-    return [_means(rows, codes, most) for (rows, _), codes in zip(samples, numbered, strict=True)]
-
-
-def _means(rows: torch.Tensor, codes: torch.Tensor, most: int) -> torch.Tensor:
-    sizes = codes.bincount()
-    order = codes.argsort(stable=True)
-    place = torch.arange(len(codes)) - (sizes.cumsum(0) - sizes)[codes[order]]
-    used = order[place < most]
-    # Double precision gives a group of equal rows exactly their value.
-    sums = rows.new_zeros(len(sizes), rows.shape[1], dtype=torch.float64)
-    return (
-        sums.index_add_(0, codes[used], rows[used].double()) / sizes.clamp_max(most)[:, None]
-    ).float()
+def for_fitting(rows: torch.Tensor, groups: torch.Tensor | None, seed: int) -> torch.Tensor:
+    """Of every five examples, or groups, two are for fitting and three for calibration."""
+    # Too few groups are reported once the examples have been counted.
+    units = rows if groups is None else groups[rows.clamp_max(len(groups) - 1)]
+    return (units + (5 * uniform_hash(units // 5, seed + 1)).long()) % 5 < 2

@@ -1,13 +1,11 @@
 """What the methods built on KS tests of single sensors share."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 import torch
 
-from layerwatch.activations.sensors import Sensors, source_names
-from layerwatch.detectors.method import Explanation
+from layerwatch.activations.sensors import source_names
+from layerwatch.detectors.calibration import Calibration
+from layerwatch.detectors.method import Aggregator, Explanation
 from layerwatch.statistics.ks import KsReference
 
 
@@ -16,32 +14,22 @@ def surprise(p_values: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(np.log10(p_values.clip(1e-300))), np.float32)
 
 
-@dataclass(frozen=True)
-class KsEvidence:
+def ks_reference(clean: Calibration) -> KsReference:
+    return clean.derived("ks", KsReference)
+
+
+class KsAggregator(Aggregator):
     """An example's evidence is its sensors' values as they are."""
 
-    sensors: Sensors
-    columns: torch.Tensor
-    calibration: torch.Tensor
-    groups: torch.Tensor | None
-
-    @cached_property
-    def reference(self) -> KsReference:
-        return KsReference(self.calibration)
-
-    def evidence(self, values: torch.Tensor) -> torch.Tensor:
-        return values
-
-    def scores(self, evidence: torch.Tensor) -> torch.Tensor:
+    def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
         """The mean surprise of an example's values among the clean ones."""
-        below, up_to = self.reference.locate(evidence)
-        tails = (1 + np.minimum(up_to, self.reference.size - below)) / (1 + self.reference.size)
+        below, up_to = ks_reference(clean).locate(evidence)
+        tails = (1 + np.minimum(up_to, len(clean) - below)) / (1 + len(clean))
         return torch.from_numpy(surprise(2 * tails.clip(max=0.5)).mean(0))
 
-    def explain(self, window: torch.Tensor) -> Explanation:
+    def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation:
         """The smallest p-value in each layer, corrected for the layer's number of sensors."""
-        p_values = self.reference.test(window)
-        names = source_names(self.sensors)
+        p_values, names = ks_reference(clean).test(window), source_names(self.sensors)
         by_layer = {str(name): p_values[names == name] for name in dict.fromkeys(names)}
         return Explanation({name: float(surprise(bonferroni(p))) for name, p in by_layer.items()})
 

@@ -1,74 +1,88 @@
 """The interface of a detection method."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 
-from layerwatch.activations.form import InputForm
+from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import Sensors
 from layerwatch.activations.survey import Survey
-from layerwatch.files.archive import storable
+from layerwatch.detectors.calibration import Calibration
+from layerwatch.files.preparation import Preparation
+from layerwatch.inputs.form import InputForm
+from layerwatch.statistics.sequential import Bet
 
 ANOMALIES = "anomalies"  # The user's own, among the corruptions' names.
 
+S = TypeVar("S", bound=Sensors)
+Layers = Sequence[str] | None
 
-@storable
+
 @dataclass(frozen=True)
-class Readings:
-    """Sensor values, one row an example. Nothing fitted may see `calibration`."""
+class Readings(Generic[S]):
+    """Sensor values, one row an example. Nothing fitted may see `calibration`.
+
+    `rows` has the reference's row behind each row of `fit`, of `calibration` and of each
+    corruption. `groups` and `classes` are by those rows.
+    """
 
     form: InputForm
-    sensors: Sensors
+    sensors: S
     fit: torch.Tensor
     calibration: torch.Tensor
     corrupted: dict[str, torch.Tensor]
-    fit_groups: torch.Tensor | None = None
-    calibration_groups: torch.Tensor | None = None
-    seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
-    # The reference's row behind each row of `fit`, of `calibration` and of each corruption.
     rows: dict[str, torch.Tensor] = field(default_factory=dict)
+    groups: torch.Tensor | None = None
+    seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    classes: torch.Tensor | None = None
+    preparation: Preparation | None = None
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """Evidence by source of sensors, and the corruption that the window is like."""
+class Explanation(NamedTuple):
+    """Minus log10 of a p-value for each source of sensors, and the corruption that is alike."""
 
     sources: dict[str, float]
     resembles: str | None = None
 
 
-class Aggregator(Protocol):
-    """A fitted method. It is a dataclass, so that its `calibration` can be replaced."""
+class Description(NamedTuple):
+    """Examples' `evidence`, and what an estimate of accuracy can learn their classes from."""
 
-    @property
-    def sensors(self) -> Sensors:
-        """What to read from new data."""
+    evidence: torch.Tensor
+    features: torch.Tensor
+    layer_features: torch.Tensor
+    layer_distances: torch.Tensor
 
-    @property
-    def columns(self) -> torch.Tensor:
-        """Where those sensors were among the readings' columns."""
 
-    @property
-    def calibration(self) -> torch.Tensor:
-        """The evidence of clean examples, which windows are compared with."""
+@dataclass(frozen=True)
+class Aggregator(ABC):
+    """A fitted method. It reads `sensors`, which were at `columns` among the readings."""
 
-    @property
-    def groups(self) -> torch.Tensor | None:
-        """The group of each calibration example."""
+    sensors: Sensors
+    columns: torch.Tensor
 
-    def evidence(self, values: torch.Tensor) -> torch.Tensor:
+    def describe(self, values: torch.Tensor) -> Description:
         """Reduce each example's sensors to what the test needs."""
+        return Description(values, values, values, values[:, :0])
 
-    def scores(self, evidence: torch.Tensor) -> torch.Tensor:
+    @abstractmethod
+    def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
         """How suspect each example is."""
 
-    def p_value(self, window: torch.Tensor, draws: int, seed: int) -> float:
+    @abstractmethod
+    def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:
         """Test a window's evidence against `draws` random clean windows."""
 
-    def explain(self, window: torch.Tensor) -> Explanation: ...
+    @abstractmethod
+    def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation: ...
+
+    def for_streams(self) -> tuple[ChannelSummaries, list[Bet]] | None:
+        """Sensors that hooks can read, and bets on the evidence; None if it cannot watch."""
+        return None
 
 
 class Method(Protocol):
@@ -81,21 +95,22 @@ class Method(Protocol):
     def reads(self) -> str:
         """Methods that read the same sensors and counts of corruptions share this name."""
 
+    @property
+    def learns(self) -> bool:
+        """If it does not, the whole reference calibrates it."""
+
     def corruptions(self, form: InputForm, has_anomalies: bool) -> list[str]:
         """The corruptions to train on."""
 
     def examples_per_corruption(self, form: InputForm, reference_size: int) -> int: ...
 
     def plan_sensors(
-        self,
-        network: Network,
-        form: InputForm,
-        found: Survey,
-        layers: Sequence[str] | None,
-        seed: int,
+        self, network: Network, form: InputForm, found: Survey, layers: Layers, seed: int
     ) -> Sensors: ...
 
-    def filter_sensors(self, readings: Readings, seed: int) -> torch.Tensor:
+    def filter_sensors(self, readings: Readings[Any], seed: int) -> torch.Tensor:
         """The ascending columns worth keeping."""
 
-    def fit_aggregator(self, readings: Readings, kept: torch.Tensor, seed: int) -> Aggregator: ...
+    def fit_aggregator(
+        self, readings: Readings[Any], kept: torch.Tensor, seed: int
+    ) -> Aggregator: ...

@@ -1,90 +1,101 @@
-"""The answer to one test."""
+"""The one record of a verdict."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.files.atomic import StrPath, write_atomically
 from layerwatch.reports.pages import render
+from layerwatch.storage.archive import load_archive, save_archive
 
 _EFFECT_WORDS = ((0.05, "trivial"), (0.2, "small"), (0.5, "medium"), (float("inf"), "large"))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Result:
-    """A window's verdict, with what is needed to act on it.
+    """The verdict of a test, an alarm or a scheduled check, with what is needed to act on it.
 
     Attributes:
-        p_value: The chance of a window this unusual, had nothing shifted.
+        shifted: Whether a shift was found.
+        method: The name of the detector's method.
+        alpha: The false-alarm rate of a test. A stream has another guarantee, and None here.
+        p_value: The chance of a window this unusual, had nothing shifted; None for a stream.
         effect: How far the layers' activations moved, in standard deviations of clean data.
+            A monitor does not measure it.
         layers: Each layer's evidence, as minus log10 of an approximate p-value.
         input_evidence: The same for summaries of the input itself.
         scores: One for each example, in the data's order; higher is more suspect.
         suspects: The rows of the most suspect examples, worst first.
+        suspect_scores: Their scores.
+        suspect_names: What reports call them: a file, a line or a row.
+        previews: An image or a text for each of them.
         resembles: The corruption that a shifted window is like, if there is one.
         accuracy: The estimate with its interval, for a classifier fitted with labels.
         cautions: Mistakes that could explain the shift.
-        previews: An image or a text for each suspect.
-        names: What to call each example in reports, in place of its row.
     """
 
+    shifted: bool
     method: str
-    alpha: float
-    p_value: float
-    effect: float
+    alpha: float | None = None
+    p_value: float | None = None
+    effect: float | None = None
     layers: dict[str, float]
     input_evidence: float | None
     scores: np.ndarray
     suspects: list[int]
+    suspect_scores: list[float]
+    suspect_names: list[str]
+    previews: list[np.ndarray | str]
     resembles: str | None
-    accuracy: AccuracyEstimate | None = None
+    accuracy: AccuracyEstimate | None
     cautions: list[str] = field(default_factory=list)
-    previews: list[np.ndarray | str] = field(default_factory=list)
-    names: Sequence[str] | None = None
-
-    @property
-    def shifted(self) -> bool:
-        return self.p_value <= self.alpha
 
     @property
     def estimated_accuracy(self) -> float | None:
+        """The estimate alone; None for a detector fitted without labels."""
         return None if self.accuracy is None else self.accuracy.value
 
     @property
     def harmful(self) -> bool | None:
+        """Whether a shift costs more accuracy than the tolerance; None without labels."""
         return None if self.accuracy is None else self.accuracy.harmful
 
     @property
     def size(self) -> int:
+        """The number of examples that the result describes."""
         return len(self.scores)
 
     @property
     def effect_in_words(self) -> str:
-        return next(word for limit, word in _EFFECT_WORDS if self.effect < limit)
+        """`trivial`, `small`, `medium` or `large`."""
+        return next(word for limit, word in _EFFECT_WORDS if (self.effect or 0) < limit)
 
     @property
     def headline(self) -> str:
+        """The verdict in one line."""
         verdict = "Shift detected" if self.shifted else "No shift detected"
         examples = "1 example" if self.size == 1 else f"{self.size:,} examples"
-        return f"{verdict} in {examples} (p = {self.p_value:.3g}, alpha = {self.alpha:g})"
+        test = "" if self.p_value is None else f" (p = {self.p_value:.3g}, alpha = {self.alpha:g})"
+        return f"{verdict} in {examples}{test}"
 
-    def name_of(self, row: int) -> str:
-        return f"row {row}" if self.names is None else self.names[row]
+    def named(self, names: Sequence[str] | None) -> Self:
+        """A copy that calls the suspects by these names, given one for each row."""
+        return replace(self, suspect_names=[names[row] for row in self.suspects]) if names else self
 
     def __repr__(self) -> str:
-        facts = {"effect": f"{self.effect:.2f}"}
+        size = f" ({self.effect_in_words})" * self.shifted
+        facts = {} if self.effect is None else {"effect": f"{self.effect:.2f}{size}"}
         if self.shifted:
-            facts["effect"] += f" ({self.effect_in_words})"
             strongest = sorted(self.layers.items(), key=lambda item: -item[1])[:3]
             felt = [name for name, evidence in strongest if evidence >= 1]
             felt += ["the input itself"] if (self.input_evidence or 0) >= 1 else []
             facts["felt in"] = ", ".join(felt) or "no one layer"
             facts["resembles"] = self.resembles or "no known corruption"
-            facts["suspects"] = ", ".join(map(self.name_of, self.suspects[:5]))
+            facts["suspects"] = ", ".join(self.suspect_names[:5])
         if self.accuracy is not None:
             facts["accuracy"] = str(self.accuracy)
         if self.cautions:
@@ -99,10 +110,8 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as in the JSON."""
         plain = ("shifted", "p_value", "alpha", "method", "size", "effect", "resembles", "layers")
-        suspects = [
-            {"row": row, "name": self.name_of(row), "score": float(self.scores[row])}
-            for row in self.suspects
-        ]
+        ranked = zip(self.suspects, self.suspect_names, self.suspect_scores, strict=True)
+        suspects = [{"row": row, "name": name, "score": score} for row, name, score in ranked]
         return {key: getattr(self, key) for key in plain} | {
             "input_evidence": self.input_evidence,
             "estimated_accuracy": self.estimated_accuracy,
@@ -120,6 +129,38 @@ class Result:
     def to_html(self, path: StrPath | None = None) -> str:
         """Return a page that needs no network, and write it if `path` is given."""
         return _written(render("result.html", result=self), path)
+
+    def save(self, path: StrPath) -> None:
+        """Write the whole result, with its previews, for `Result.load`."""
+        save_archive(path, self)
+
+    @staticmethod
+    def load(path: StrPath) -> "Result":
+        """Open a saved result, alarm or check."""
+        result: Result = load_archive(path, "result | alarm")
+        return result
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Alarm(Result):
+    """A shift in a stream. The other fields describe the examples that were read since it began.
+
+    Attributes:
+        at: The example that settled it. Examples count from 0, over the whole stream.
+        began: Where the shift probably began.
+    """
+
+    at: int
+    began: int
+
+    @property
+    def headline(self) -> str:
+        """The verdict in one line."""
+        return f"Shift at example {self.at:,}, since about {self.began:,}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as in the JSON."""
+        return {"at": self.at, "began": self.began} | super().to_dict()
 
 
 def _written(text: str, path: StrPath | None) -> str:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from layerwatch.errors import InputError
+from layerwatch.errors import FileError, InputError
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def _naming_damage(reader: Callable[[Path], T]) -> Callable[[Path], T]:
         except InputError:
             raise
         except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
+            raise FileError(path, f"cannot be read as an array of numbers: {error}") from error
 
     return read
 
@@ -62,8 +62,6 @@ def read_npz(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         others = [name for name in file.files if name not in labels]
         inputs = [name for name in others if name.lower() in _INPUT_NAMES] or others
         if len(inputs) != 1:
-            raise InputError(
-                f"{path} holds the arrays {file.files}; "
-                f"exactly one must be named one of {list(_INPUT_NAMES)}."
-            )
+            cause = f"exactly one must be named one of {list(_INPUT_NAMES)}."
+            raise FileError(path, f"holds the arrays {file.files}; {cause}")
         return file[inputs[0]], file[labels[0]] if labels else None

@@ -8,15 +8,14 @@ import numpy as np
 import torch
 
 from layerwatch.errors import InputError, unknown
-from layerwatch.files.archive import fingerprint, storable
 from layerwatch.files.arrays import read_idx, read_npz
+from layerwatch.files.digests import fingerprint
 from layerwatch.files.downloads import data_folder
 from layerwatch.files.images import holds_images, image_paths, read_image, unit_images
 from layerwatch.files.preparation import Preparation
 from layerwatch.progress import progress
 
 
-@storable
 @dataclass(frozen=True)
 class ImageSet:
     """8-bit images of shape (N, C, H, W), and their classes counted from 0."""

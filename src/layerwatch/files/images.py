@@ -9,7 +9,7 @@ from natsort import natsorted
 from PIL import Image, ImageOps
 from torch.nn import functional
 
-from layerwatch.errors import InputError
+from layerwatch.errors import FileError, InputError
 from layerwatch.files.preparation import Preparation
 
 _SUFFIXES = {
@@ -61,7 +61,7 @@ def read_image(path: Path) -> np.ndarray:
                 image = Image.alpha_composite(white, image.convert("RGBA"))
             return np.atleast_3d(np.asarray(image.convert(mode)))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {error}") from error
+        raise FileError(path, f"cannot be read as an image: {error}") from error
 
 
 def holds_images(array: np.ndarray) -> bool:

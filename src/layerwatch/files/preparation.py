@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
 
 
-@storable
 @dataclass(frozen=True)
 class Preparation:
     """Stored with a detector, so that a window is prepared as its reference was.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from layerwatch.errors import InputError
+from layerwatch.errors import FileError
 
 
 def read_text(path: Path) -> str:
@@ -10,9 +10,9 @@ def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+        raise FileError(path, f"is not UTF-8 text ({error}). Save it as UTF-8.") from error
     if "\0" in text:
-        raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
+        raise FileError(path, "holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
     return text
 
 

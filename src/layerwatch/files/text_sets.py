@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from layerwatch.errors import InputError, require
-from layerwatch.files.archive import fingerprint, storable
+from layerwatch.errors import FileError, InputError, require
+from layerwatch.files.digests import fingerprint
 from layerwatch.files.downloads import data_folder, download
 from layerwatch.files.text import aligned_lines
 
@@ -25,7 +25,6 @@ _GOEMOTIONS = "https://raw.githubusercontent.com/google-research/google-research
 _SHIFTS = "https://storage.yandexcloud.net/yandex-research/shifts/translation"
 
 
-@storable
 @dataclass(frozen=True)
 class TextSet:
     """`targets` holds an empty string for a sentence without a translation."""
@@ -37,9 +36,8 @@ class TextSet:
     def of(cls, name: object, sources: list[str], targets: list[str] | None = None) -> "TextSet":
         """Pair the lines up, and skip those with a blank source."""
         if targets is not None and len(targets) != len(sources):
-            raise InputError(
-                f"{name} has {len(sources)} lines, but its translation has {len(targets)}."
-            )
+            cause = f"has {len(sources)} lines, but its translation has {len(targets)}."
+            raise FileError(Path(str(name)), cause)
         kept = [row for row, line in enumerate(sources) if line]
         if len(kept) < len(sources):
             logger.warning("%s: skipped %d blank lines.", name, len(sources) - len(kept))

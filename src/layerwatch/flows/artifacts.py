@@ -6,8 +6,8 @@ from typing import Any
 
 from prefect.artifacts import create_image_artifact, create_link_artifact, create_table_artifact
 
-from layerwatch.datasets.files import FiguresDataset, PageDataset, PlacedDataset, TableDataset
-from layerwatch.files.places import Place
+from layerwatch.datasets.files import FiguresDataset, PageDataset, StoredDataset, TableDataset
+from layerwatch.files.locations import Location
 from layerwatch.reports.pages import png_uri
 
 _MOST_ROWS = 200
@@ -29,16 +29,16 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def show_report(name: str, page: Place) -> None:
+def show_report(name: str, page: Location) -> None:
     create_link_artifact(page.link, "The report", _key(name), f"Stored at `{page.link}`")
 
 
-def show_outputs(datasets: Mapping[str, PlacedDataset]) -> None:
+def show_outputs(datasets: Mapping[str, StoredDataset]) -> None:
     for name, dataset in datasets.items():
         if isinstance(dataset, TableDataset) and not name.endswith(".runs"):
             show_table(name, dataset.load().to_dict("records"))
         elif isinstance(dataset, PageDataset):
-            show_report(name, dataset.place)
+            show_report(name, dataset.location)
         elif isinstance(dataset, FiguresDataset):
             for file, png in dataset.load().items():
                 create_image_artifact(png_uri(png), _key(f"{name}-{file}"))

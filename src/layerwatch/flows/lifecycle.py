@@ -7,7 +7,7 @@ from prefect import flow, get_run_logger
 from prefect.client.orchestration import get_client
 from prefect.events import Event, Resource
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.flows.artifacts import show_report, show_table
 from layerwatch.flows.context import kedro_context
 from layerwatch.lifecycle.checking import Checks
@@ -26,7 +26,7 @@ def check(
     with kedro_context(env, params) as context:
         retraining = open_track(context, track)
         checks, entry = Checks(retraining.settings), None
-        if Place(retraining.settings.arrivals).files():
+        if Location(retraining.settings.arrivals).files():
             entry, waiting = checks.run(retraining.track, retraining.promoted())
             for name, why in list(waiting.items())[:100]:
                 logger.warning("%s waits: %s", name, why)
@@ -34,7 +34,7 @@ def check(
     for shift in checks.unannounced():
         _announce(track, shift)
         checks.mark_announced(shift)
-        show_report(f"{track}-shift", checks.place / shift["report"])
+        show_report(f"{track}-shift", checks.location / shift["report"])
     if entry:
         latest = reversed(checks.history.entries(last=50))
         show_table(f"{track}-checks", ({key: one.get(key) for key in _SHOWN} for one in latest))
@@ -71,7 +71,7 @@ def retrain(
     if outcome.version:
         logger.info("%s %s", "Promoted" if outcome.promoted else "Rejected", outcome.version.name)
         show_table(f"{track}-gates", outcome.table)
-        show_report(f"{track}-retraining", outcome.version.place / "report.html")
+        show_report(f"{track}-retraining", outcome.version.location / "report.html")
     if outcome.version and outcome.promoted:
-        show_report(f"{track}-audit", outcome.version.place / "audit.html")
+        show_report(f"{track}-audit", outcome.version.location / "audit.html")
     return outcome.promoted

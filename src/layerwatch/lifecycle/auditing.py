@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from layerwatch.errors import InputError, unknown
-from layerwatch.files.places import Place, store_root
+from layerwatch.files.locations import Location, store_root
 from layerwatch.files.spreadsheets import from_csv, to_csv
 from layerwatch.lifecycle.journal import Journal
 from layerwatch.lifecycle.settings import Lifecycle
@@ -15,23 +15,23 @@ from layerwatch.lifecycle.track import NETWORK
 from layerwatch.lifecycle.versions import Versions
 from layerwatch.robustness.audit import evidence, scoring
 from layerwatch.robustness.audit.checklist import Checklist
-from layerwatch.robustness.audit.evidence import Evidence
+from layerwatch.robustness.audit.evidence import Findings
 
 _LATEST = 100
 
 
-def of_system(versions: Versions, report: Place | None = None) -> Evidence:
+def of_system(versions: Versions, report: Location | None = None) -> Findings:
     """From a track's history, and from the folder that its pipeline reports to."""
-    found: Evidence = {}
+    found: Findings = {}
     if report is not None and (power := report / "power.csv").exists():
         found |= evidence.of_power(from_csv(power.read().decode()), str(power))
-    checks, promotions = Journal(versions.place / "checks"), versions.promotions
+    checks, promotions = Journal(versions.location / "checks"), versions.promotions
     if tested := [entry for entry in checks.entries(last=_LATEST) if entry["examples"]]:
         facts = f"{tested[-1]['examples']:,} examples were checked at {tested[-1]['time']}"
         found["shift_monitored"] = True, facts
     if current := versions.promoted():
         lost = checks.lost() + promotions.lost()
-        kept = f"{len(checks):,} checks and {len(promotions):,} promotions in {versions.place}"
+        kept = f"{len(checks):,} checks and {len(promotions):,} promotions in {versions.location}"
         found["runs_logged"] = (
             not lost,
             f"{lost:,} entries are missing among {kept}" if lost else kept,
@@ -42,7 +42,7 @@ def of_system(versions: Versions, report: Place | None = None) -> Evidence:
 
 def of_version(
     versions: Versions, facts: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
-) -> Evidence:
+) -> Findings:
     """From what a version's `version.json` and its own tables hold."""
     found = evidence.of_model(NETWORK, tables) | {"can_roll_back": _can_roll_back(versions, facts)}
     if figures := facts.get("detector"):
@@ -71,16 +71,16 @@ def audit_pages(
     chosen = settings.audit
     checklist = Checklist.read(Path(chosen.checklist) if chosen.checklist else None)
     answers = checklist.read_answers(Path(chosen.answers)) if chosen.answers else {}
-    versions = Versions(Place(settings.store))
+    versions = Versions(Location(settings.store))
     found = of_system(versions) | of_version(versions, facts, tables)
     table = scoring.audit(checklist, chosen.field, {"this version": found}, answers)
     files = {f"{name}.csv": to_csv(one) for name, one in {**tables, "audit": table}.items()}
     return files | {"audit.html": scoring.audit_page(table, chosen.field)}
 
 
-def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Evidence]:
+def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Findings]:
     """From the store's usual folders. Without names: the promoted and the plain network."""
-    store = Place(store_root())
+    store = Location(store_root())
     versions, reports = Versions(store / f"09_lifecycle/{track}/{env}"), store / "08_reporting"
     system = of_system(versions, reports / f"{track}_shift/{env}")
     tables = evidence.read_tables(reports / f"robustness/{env}") if track == "image" else {}
@@ -91,7 +91,7 @@ def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Ev
     for name in models or [*promoted][-1:] + measured[:1]:
         if name in promoted:
             version = versions[promoted[name]]
-            own = evidence.read_tables(version.place)
+            own = evidence.read_tables(version.location)
             found[name] = system | of_version(versions, version.facts, own)
         elif name in measured:
             found[name] = system | evidence.of_model(name, tables)

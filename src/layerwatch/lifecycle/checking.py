@@ -6,23 +6,24 @@ from typing import Any
 
 import torch
 
+from layerwatch.activations.sensors import INPUT
 from layerwatch.detectors.result import Result
-from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
-from layerwatch.detectors.verdict import give_verdict
+from layerwatch.detectors.stream.engine import StreamEngine, StreamState
+from layerwatch.detectors.stream.sequential_test import Guarantee
+from layerwatch.detectors.suspects import Suspects
 from layerwatch.detectors.window import MOST_TESTED, read_window
-from layerwatch.files.archive import storable
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.lifecycle.inbox import Delivery, Receipt, collect
 from layerwatch.lifecycle.journal import Entry, Journal
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.track import Examples, Track
 from layerwatch.lifecycle.versions import Version
-from layerwatch.statistics.sequential import Sums
+from layerwatch.storage.archive import archive_bytes, load_archive, save_archive
 
 _RECENT = 5000
+_IN_HISTORY = ("shifted", "harmful", "estimated_accuracy", "effect", "resembles")
 
 
-@storable
 @dataclass(frozen=True)
 class CheckState:
     """What one check hands to the next.
@@ -33,8 +34,7 @@ class CheckState:
 
     receipts: dict[str, Receipt] = field(default_factory=dict)
     version: str | None = None
-    sums: Sums | None = None
-    position: int = 0
+    stream: StreamState = StreamState()
     recent: Examples = None
     shift: dict[str, Any] | None = None
 
@@ -44,17 +44,17 @@ class Checks:
     settings: Lifecycle
 
     @property
-    def place(self) -> Place:
-        return Place(self.settings.store)
+    def location(self) -> Location:
+        return Location(self.settings.store)
 
     @property
     def history(self) -> Journal:
-        return Journal(self.place / "checks")
+        return Journal(self.location / "checks")
 
     def state(self) -> tuple[Entry | None, CheckState]:
         while last := self.history.last():
             try:
-                return last, (self.place / last["state"]).load()
+                return last, load_archive(self.location / last["state"], "check_state")
             except FileNotFoundError:
                 if last == self.history.last():  # Or else a later check has just removed it.
                     raise
@@ -64,7 +64,7 @@ class Checks:
         """The new entry of the history, if any file was new, and the files that must wait."""
         while True:
             last, state = self.state()
-            folder, settle = Place(self.settings.arrivals), self.settings.checking.settle_seconds
+            folder, settle = Location(self.settings.arrivals), self.settings.checking.settle_seconds
             delivery = collect(track, folder, settle, state.receipts, most=MOST_TESTED)
             if not delivery.receipts:
                 return None, delivery.waiting
@@ -79,17 +79,21 @@ class Checks:
         if state.version != version.name:
             state = CheckState(state.receipts, version.name)
         facts: dict[str, Any] = {"examples": 0, "shifted": False, "retrain": False}
-        name, pages = f"states/{uuid.uuid4().hex}.lw", {}
+        name, pages = f"states/{(key := uuid.uuid4().hex)}.lw", dict[str, bytes | str]()
         if new.examples:
             state, facts, result = self._test(track, version, state, new)
-            if facts["shifted"]:
-                facts["report"] = f"shifts/{uuid.uuid4().hex}.html"
+            facts["result"] = f"results/{key}.lw"
+            pages[facts["result"]] = archive_bytes(result)
+            if result.shifted:
+                facts["report"] = f"shifts/{key}.html"
                 pages[facts["report"]] = result.to_html()
         files = {file: len(examples) for file, examples in new.examples.items()}
         try:
-            (self.place / name).save(replace(state, receipts=state.receipts | new.receipts))
+            save_archive(
+                self.location / name, replace(state, receipts=state.receipts | new.receipts)
+            )
             for page, text in pages.items():
-                (self.place / page).write(text)
+                (self.location / page).write(text)
             entry = self.history.append(
                 last, version=version.name, **facts, files=files, waiting=new.waiting, state=name
             )
@@ -97,10 +101,10 @@ class Checks:
             # A bucket may have taken the entry although its answer was lost.
             if name not in [entry["state"] for entry in self.history.entries(last=3)]:
                 for written in (name, *pages):
-                    (self.place / written).delete()
+                    (self.location / written).delete()
             raise
         if last:
-            (self.place / last["state"]).delete()
+            (self.location / last["state"]).delete()
         return entry
 
     def _test(
@@ -109,57 +113,59 @@ class Checks:
         settings, parts = self.settings.checking, list(new.examples.values())
         examples = type(parts[0]).join(parts)
         subject, fitted = track.build(version.load("weights")), version.load("detector")
-        window = read_window(subject.network, fitted, track.inputs(subject, examples))
-        result = give_verdict(fitted, window, None, settings.tolerance, None)
-        generator = torch.Generator().manual_seed(state.position)
+        guarantee = Guarantee(settings.false_alarm_every, settings.block)
+        engine = StreamEngine(
+            fitted, guarantee, state.stream, settings.tolerance, subject.network.tokenizer
+        )
+        first = engine.count(len(examples))
+        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(first))
         # Files are often sorted, as by class. Correlated traffic must keep its order.
-        order = torch.randperm(len(window.rows), generator=generator)
-        order = order if settings.block == 1 else order.sort().values
-        test = SequentialTest(
-            fitted.aggregator, Guarantee(settings.false_alarm_every, settings.block)
+        read = order if settings.block == 1 else order.sort().values
+        window = read_window(subject.network, fitted, track.inputs(subject, examples[read]))
+        readings, *suspects = (
+            replace(one, rows=first + one.rows)
+            for one in (window.readings, *window.suspects.examples)
         )
-        sums, at = test.advance(
-            state.sums or Sums.empty(test.bets, state.position),
-            window.evidence[order],
-            state.position + window.rows,
-        )
-        estimate, shifted = result.accuracy, at is not None
-        harmful = None if estimate is None else shifted and estimate.loss > settings.tolerance
-        facts = {
-            "examples": len(examples),
-            "shifted": shifted,
-            "retrain": shifted and result.effect > settings.effect_threshold
-            if harmful is None
-            else harmful,
-            "harmful": harmful,
-            "estimated_accuracy": result.estimated_accuracy,
-            "effect": result.effect,
-            "resembles": result.resembles if shifted else None,
-        }
-        recent = examples[torch.randperm(len(examples), generator=generator)]
-        if state.recent is not None and (state.shift or not shifted):
-            recent = type(recent).join([recent, state.recent])
-        if shifted and state.shift and state.shift["resembles"] != facts["resembles"]:
-            recent = recent[: len(examples)]
-        state = replace(
-            state,
-            sums=None if shifted else sums,
-            position=state.position + len(examples),
-            recent=recent[:_RECENT],
-            shift=facts if shifted else state.shift,
-        )
-        names = [
+        engine.add(readings, suspects)
+        # Quiet checks are many, and keep no inputs.
+        result = engine.alarm() or engine.quiet_result(readings, Suspects())
+        if result.shifted:
+            sources = {INPUT: result.input_evidence or 0} | result.layers
+            result = replace(result, cautions=window.cautions(fitted, sources))
+            engine.reset()
+        origins = [
             f"{file}, example {at}"
             for file, some in new.examples.items()
             for at in range(len(some))
         ]
-        return state, facts, replace(result, names=names)
+        names = [
+            origins[read[row - first]] if row >= first else "an earlier check"
+            for row in result.suspects
+        ]
+        result, shifted = replace(result, effect=window.effect, suspect_names=names), result.shifted
+        large = shifted and window.effect > settings.effect_threshold
+        facts = {
+            "examples": len(examples),
+            "retrain": large if result.harmful is None else result.harmful,
+        }
+        facts |= {key: getattr(result, key) for key in _IN_HISTORY}
+        recent = examples[order]
+        if state.recent is not None and (state.shift or not shifted):
+            recent = type(recent).join([recent, state.recent])
+        if shifted and state.shift and state.shift["resembles"] != result.resembles:
+            recent = recent[: len(examples)]
+        shift = dict(facts) if shifted else state.shift
+        return (
+            replace(state, stream=engine.state, recent=recent[:_RECENT], shift=shift),
+            facts,
+            result,
+        )
 
     def unannounced(self) -> list[Entry]:
         """Shifts whose event may not have gone out, as when a run died just after its commit."""
-        done = (self.place / "announced").files()
+        done = (self.location / "announced").files()
         latest = self.history.entries(last=20)
         return [entry for entry in latest if entry["shifted"] and str(entry["number"]) not in done]
 
     def mark_announced(self, entry: Entry) -> None:
-        (self.place / "announced" / str(entry["number"])).write(entry["time"])
+        (self.location / "announced" / str(entry["number"])).write(entry["time"])

@@ -9,21 +9,21 @@ from typing import Any
 import pandas as pd
 import torch
 
-from layerwatch.benchmark.robustness_tables import quick_tables
-from layerwatch.benchmark.subject import Subject
-from layerwatch.corruptions.bank import corrupt_images
 from layerwatch.detectors.accuracy.label_check import require_fitting_labels
+from layerwatch.detectors.corrupting import corrupt_images
 from layerwatch.errors import InputError, unknown, with_settings
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes
 from layerwatch.files.images import holds_images, is_image, read_image, unit_images
 from layerwatch.files.preparation import Preparation
 from layerwatch.lifecycle.track import NETWORK, Original, Weights
+from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.training import Training, predict
 from layerwatch.robustness.classifier import logits_of
 from layerwatch.robustness.cleaning.changes import Changes
 from layerwatch.robustness.cleaning.images import clean_images
 from layerwatch.robustness.hardening import Recipe, harden
+from layerwatch.robustness.tables import quick_tables
 
 _UNLABELLED = -1
 
@@ -34,7 +34,7 @@ class ImageTrack:
 
     split: Callable[[], tuple[ImageSet, ImageSet]]
     first_weights: Callable[[ImageSet], Weights]
-    build_on: Callable[[Weights, ImageSet], Subject]
+    build_on: Callable[[Weights, ImageSet], ImageClassifier]
     detector_settings: dict[str, Any]
     classes: list[str] | None = None
     own_model: bool = False
@@ -51,7 +51,7 @@ class ImageTrack:
             training, held_out = held_out[::3], ImageSet.join([held_out[1::3], held_out[2::3]])
         return Original(weights, training, held_out[::2], held_out[1::2], elsewhere)
 
-    def build(self, weights: Weights) -> Subject:
+    def build(self, weights: Weights) -> ImageClassifier:
         return self.build_on(weights, self._parts[1])
 
     def takes(self, name: str) -> bool:
@@ -93,13 +93,13 @@ class ImageTrack:
                 return names.index(folder)
         raise unknown("class folder", "/".join(folders), names)
 
-    def inputs(self, subject: Subject, examples: ImageSet) -> Any:
+    def inputs(self, subject: ImageClassifier, examples: ImageSet) -> Any:
         return subject.inputs(examples.images)
 
     def labels(self, examples: ImageSet) -> torch.Tensor | None:
         return None if _UNLABELLED in examples.labels else examples.labels
 
-    def require_fitting_labels(self, subject: Subject, examples: ImageSet) -> None:
+    def require_fitting_labels(self, subject: ImageClassifier, examples: ImageSet) -> None:
         require_fitting_labels(examples.labels, logits_of(subject, examples.images).softmax(1))
 
     def corruptions(self) -> list[str]:
@@ -108,7 +108,7 @@ class ImageTrack:
     def corrupt(self, examples: ImageSet, name: str, seed: int) -> ImageSet:
         return replace(examples, images=corrupt_images(examples.images, name, seed))
 
-    def quality(self, subject: Subject, examples: ImageSet) -> torch.Tensor:
+    def quality(self, subject: ImageClassifier, examples: ImageSet) -> torch.Tensor:
         return (predict(subject, examples.images) == examples.labels).double()
 
     def train(self, weights: Weights, examples: ImageSet, settings: dict[str, Any]) -> Weights:
@@ -128,5 +128,5 @@ class ImageTrack:
         images, labels, changes = clean_images(examples.images, examples.labels.tolist())
         return ImageSet(images, torch.tensor(labels, dtype=torch.long)), changes
 
-    def measure(self, subject: Subject, examples: ImageSet) -> dict[str, pd.DataFrame]:
+    def measure(self, subject: ImageClassifier, examples: ImageSet) -> dict[str, pd.DataFrame]:
         return quick_tables(NETWORK, subject.as_classifier(), examples)

@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
-from layerwatch.files.places import Place, Stamp
+from layerwatch.errors import FileError, InputError
+from layerwatch.files.locations import Location, Stamp
 from layerwatch.lifecycle.track import Examples, Track
 
 
-@storable
 @dataclass(frozen=True)
 class Receipt:
     """A file as it was when its first `examples` were taken."""
@@ -35,7 +33,7 @@ class Delivery:
 
 def collect(
     track: Track,
-    folder: Place,
+    folder: Location,
     settle_seconds: float,
     receipts: Mapping[str, Receipt],
     labelled: bool = False,
@@ -78,7 +76,9 @@ def _sha(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _read(track: Track, folder: Place, names: list[str], labelled: bool) -> tuple[bytes, Examples]:
+def _read(
+    track: Track, folder: Location, names: list[str], labelled: bool
+) -> tuple[bytes, Examples]:
     """Parse a copy, so that the receipt describes the very bytes that were parsed."""
     with tempfile.TemporaryDirectory() as copies:
         paths = [Path(copies) / PurePosixPath(name).name for name in names]
@@ -86,5 +86,5 @@ def _read(track: Track, folder: Place, names: list[str], labelled: bool) -> tupl
             path.write_bytes((folder / name).read())
         try:
             return paths[0].read_bytes(), track.read(paths[0], names[0], labelled)
-        except InputError as error:
-            raise InputError(str(error).replace(str(paths[0]), names[0])) from error
+        except FileError as error:
+            raise FileError(Path(names[0]).with_name(error.path.name), error.cause) from error

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 
 Entry = dict[str, Any]
 
@@ -14,10 +14,10 @@ Entry = dict[str, Any]
 class Journal:
     """One JSON file an entry, numbered from 1. Creating the next file is the commit."""
 
-    place: Place
+    location: Location
 
     def _names(self) -> list[str]:
-        return [name for name in self.place.files() if name.removesuffix(".json").isdecimal()]
+        return [name for name in self.location.files() if name.removesuffix(".json").isdecimal()]
 
     def __len__(self) -> int:
         return len(self._names())
@@ -29,7 +29,7 @@ class Journal:
 
     def entries(self, last: int | None = None) -> list[Entry]:
         names = self._names()[-last:] if last else self._names()
-        return [json.loads((self.place / name).read()) for name in names]
+        return [json.loads((self.location / name).read()) for name in names]
 
     def last(self) -> Entry | None:
         return next(iter(self.entries(last=1)), None)
@@ -38,5 +38,5 @@ class Journal:
         """Raises FileExistsError if another entry has come `after` that one in the meantime."""
         number = after["number"] + 1 if after else 1
         entry = {"number": number, "time": datetime.now(UTC).isoformat("T", "seconds"), **facts}
-        (self.place / f"{number:09}.json").write(json.dumps(entry, indent=1), exclusive=True)
+        (self.location / f"{number:09}.json").write(json.dumps(entry, indent=1), exclusive=True)
         return entry

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from layerwatch.detectors.detector import Detector
+from layerwatch.activations.network import Network
+from layerwatch.detectors.accuracy.estimate import TOLERANCE
 from layerwatch.detectors.fitted import FittedDetector, Settings
+from layerwatch.detectors.fitting import Fitting
+from layerwatch.detectors.reference import Reference
+from layerwatch.detectors.result import Result
+from layerwatch.detectors.verdict import judge_window
 from layerwatch.detectors.window import read_window
 from layerwatch.lifecycle.track import Examples, Track
 
@@ -20,13 +25,13 @@ _EXPECTED_ALARMS = 10
 
 @dataclass(frozen=True)
 class Refit:
-    detector: Detector
     fitted: FittedDetector
+    network: Network
     figures: dict[str, float]
 
-    @property
-    def alpha(self) -> float:
-        return self.fitted.settings.alpha
+    def test(self, inputs: Any) -> Result:
+        window = read_window(self.network, self.fitted, inputs)
+        return judge_window(self.fitted, window, None, TOLERANCE, self.network.tokenizer)
 
 
 def _fewest_windows(track: Track) -> int:
@@ -44,19 +49,22 @@ def refit(track: Track, subject: Any, examples: Examples, seed: int = 0) -> Refi
     examples = examples[torch.randperm(len(examples), generator=generator)]
     kept_back = min(max(needed, min(_MOST_POOL, len(examples) // 4)), 2 * len(examples) // 3)
     pool, reference = examples[:kept_back], examples[kept_back : kept_back + _MOST_REFERENCE]
-    network = subject.network
-    tokenizer = network.encoder and network.encoder.tokenizer
-    detector = Detector(network.model, tokenizer=tokenizer, **track.detector_settings)
-    detector.fit(track.inputs(subject, reference), labels=track.labels(reference))
-    fitted = replace(detector.fitted, preparation=subject.preparation)
+    network, fitting = (
+        subject.network,
+        Fitting.of({"": {"method": "default"}}, **track.detector_settings),
+    )
+    given = Reference(
+        track.inputs(subject, reference), track.labels(reference), preparation=subject.preparation
+    )
+    fitted = fitting.fit(network, given)[1][""]
     clean, *corrupted = (
-        read_window(network, fitted, track.inputs(subject, some)).evidence
+        read_window(network, fitted, track.inputs(subject, some)).readings.tensors["evidence"]
         for some in (pool, *(track.corrupt(pool, name, seed=1) for name in track.corruptions()))
     )
 
     def alarm_rate(windows: Sequence[torch.Tensor]) -> float:
         alpha = fitted.settings.alpha
-        p_values = [fitted.aggregator.p_value(one, math.ceil(10 / alpha) - 1, 0) for one in windows]
+        p_values = [fitted.p_value(one, math.ceil(10 / alpha) - 1) for one in windows]
         return sum(p_value <= alpha for p_value in p_values) / len(windows)
 
     halves = (
@@ -69,4 +77,4 @@ def refit(track: Track, subject: Any, examples: Examples, seed: int = 0) -> Refi
     # Windows that shared examples would not be independent, so a small pool gets small windows.
     apart = clean.split(max(1, len(pool) // (5 * needed)))
     figures = {"pool": len(pool), "clean_windows": len(apart), "power": alarm_rate(shifted)}
-    return Refit(detector, fitted, figures | {"false_alarms": alarm_rate(apart)})
+    return Refit(fitted, network, figures | {"false_alarms": alarm_rate(apart)})

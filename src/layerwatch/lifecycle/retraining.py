@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.files.spreadsheets import to_csv
 from layerwatch.lifecycle import gates
 from layerwatch.lifecycle.auditing import audit_pages
@@ -67,7 +67,7 @@ class Retraining:
 
     @property
     def versions(self) -> Versions:
-        return Versions(Place(self.settings.store))
+        return Versions(Location(self.settings.store))
 
     def promoted(self) -> Version:
         """The promoted version. The first is the pipeline's network, with a detector of its own."""
@@ -86,7 +86,7 @@ class Retraining:
     def run(self) -> Outcome:
         track, settings, state = self.track, self.settings, Checks(self.settings).state()[1]
         settle = settings.checking.settle_seconds
-        delivery = collect(track, Place(settings.labelled), settle, {}, labelled=True)
+        delivery = collect(track, Location(settings.labelled), settle, {}, labelled=True)
         outcome = Outcome(
             notes=[f"Left out {name}: {why}" for name, why in delivery.waiting.items()]
         )
@@ -137,7 +137,7 @@ class Retraining:
         figures, margins = (current.facts["detector"], fit.figures), self.settings.margins
         outcome.gates += [
             gates.power(*figures, margins),
-            gates.false_alarms(*figures, fit.alpha, margins),
+            gates.false_alarms(*figures, fit.fitted.settings.alpha, margins),
         ]
         if not outcome.passed:
             return None
@@ -163,8 +163,7 @@ class Retraining:
         notes.append("There were no new labels, so quality on the new data is only estimated.")
         if track.labels(old.reference) is not None:
             current, candidate = (
-                refit(track, one, old.reference).detector.test(track.inputs(one, recent))
-                for one in subjects
+                refit(track, one, old.reference).test(track.inputs(one, recent)) for one in subjects
             )
             if current.accuracy and candidate.accuracy:
                 levels = current.accuracy.value, candidate.accuracy.value
@@ -185,12 +184,12 @@ class Retraining:
                 continue
             fit = refit(self.track, subject, examples)
             if traffic and examples is not traffic:
-                result = fit.detector.test(self.track.inputs(subject, traffic))
-                if result.p_value <= _UNLIKE:
+                result = fit.test(self.track.inputs(subject, traffic))
+                if (result.p_value or 0) <= _UNLIKE:
                     continue
             for seed in range(1, _DRAWS):
                 if gates.false_alarms(
-                    fit.figures, fit.figures, fit.alpha, self.settings.margins
+                    fit.figures, fit.figures, fit.fitted.settings.alpha, self.settings.margins
                 ).passed:
                     break
                 notes.append("A detector alarmed too often, so its reference was drawn again.")

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from layerwatch.corruptions.bank import corrupt_texts
+from layerwatch.detectors.corrupting import corrupt_texts
 from layerwatch.errors import InputError, require, with_settings
 from layerwatch.files.text_sets import TextSet, read_parallel
 from layerwatch.lifecycle.track import Original, Weights

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 import torch
 
-from layerwatch.benchmark.study import Studied
+from layerwatch.models.subject import Subject
 from layerwatch.robustness.cleaning.changes import Changes
 
 # What a version's own tables call its network.
@@ -38,7 +38,7 @@ class Track(Protocol):
 
     def original(self) -> Original: ...
 
-    def build(self, weights: Weights) -> Studied: ...
+    def build(self, weights: Weights) -> Subject: ...
 
     def takes(self, name: str) -> bool:
         """Whether a file of this name holds inputs."""

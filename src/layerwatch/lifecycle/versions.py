@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from layerwatch.errors import InputError, unknown
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.lifecycle.journal import Entry, Journal
+from layerwatch.storage.archive import load_archive, save_archive
 
 
 @dataclass(frozen=True)
@@ -17,27 +18,27 @@ class Version:
     """A folder that never changes once its `version.json` exists."""
 
     name: str
-    place: Place
+    location: Location
 
     @property
     def facts(self) -> dict[str, Any]:
-        return dict(json.loads((self.place / "version.json").read()))
+        return dict(json.loads((self.location / "version.json").read()))
 
     def load(self, part: str) -> Any:
         """`weights`, `detector`, or `learnt`: the fingerprints of the inbox as it then was."""
-        return (self.place / f"{part}.lw").load()
+        return load_archive(self.location / f"{part}.lw")
 
 
 @dataclass(frozen=True)
 class Versions:
-    place: Place
+    location: Location
 
     @property
     def promotions(self) -> Journal:
-        return Journal(self.place / "promotions")
+        return Journal(self.location / "promotions")
 
     def __getitem__(self, name: str) -> Version:
-        return Version(name, self.place / "versions" / name)
+        return Version(name, self.location / "versions" / name)
 
     def promoted(self) -> Version | None:
         entry = self.promotions.last()
@@ -50,12 +51,12 @@ class Versions:
         version = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"]
         try:
             for name, part in parts.items():
-                (version.place / f"{name}.lw").save(part)
+                save_archive(version.location / f"{name}.lw", part)
             for name, text in {**pages, "version.json": json.dumps(facts, indent=1)}.items():
-                (version.place / name).write(text)
+                (version.location / name).write(text)
         except OSError:  # Leftovers would keep a full disk full.
-            for name in version.place.files():
-                (version.place / name).delete()
+            for name in version.location.files():
+                (version.location / name).delete()
             raise
         return version
 
@@ -84,7 +85,7 @@ class Versions:
         """Promote an earlier version again: by default, the one that the current one replaced."""
         entries = self.promotions.entries()
         if not entries:
-            raise InputError(f"No version has been promoted in {self.place}.")
+            raise InputError(f"No version has been promoted in {self.location}.")
         target = to or self[entries[-1]["version"]].facts["parent"]
         if target is None:
             raise InputError(f"{entries[-1]['version']} is the first version.")

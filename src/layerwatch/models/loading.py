@@ -16,9 +16,9 @@ import torch
 from torch import nn
 
 from layerwatch.errors import InputError, require, unknown, with_settings
-from layerwatch.files.archive import load_archive
 from layerwatch.files.preparation import Preparation
 from layerwatch.models.fairseq.checkpoint import read_checkpoint
+from layerwatch.storage.archive import load_archive
 
 
 @dataclass(frozen=True)

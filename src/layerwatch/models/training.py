@@ -13,10 +13,11 @@ from torch import nn
 from torch.nn import functional
 
 from layerwatch.errors import InputError
-from layerwatch.files.archive import digest, load_archive, save_archive
+from layerwatch.files.digests import digest
 from layerwatch.files.image_sets import ImageSet, to_unit
 from layerwatch.models.resnet import Standardize, resnet18
 from layerwatch.progress import progress
+from layerwatch.storage.archive import load_archive, save_archive
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""One modular Kedro pipeline a stage. Nodes only call the library."""
+"""The Kedro pipelines. Nodes are plain functions, and each `pipeline.py` only wires them."""

@@ -11,10 +11,10 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.runner import SequentialRunner
 
-from layerwatch.datasets.files import PlacedDataset
+from layerwatch.datasets.files import StoredDataset
 from layerwatch.errors import unknown
-from layerwatch.files.archive import content_digest
-from layerwatch.files.places import Place, store_root
+from layerwatch.files.locations import Location, store_root
+from layerwatch.storage.archive import content_digest
 
 GPU = "gpu"
 
@@ -39,31 +39,31 @@ class Stage:
         record = self._record
         return record.exists() and json.loads(record.read()) == [self._inputs, self._outputs()]
 
-    def stored_outputs(self) -> dict[str, PlacedDataset]:
+    def stored_outputs(self) -> dict[str, StoredDataset]:
         datasets = {name: self._catalog.get(name) for name in sorted(self.nodes.all_outputs())}
-        return {name: one for name, one in datasets.items() if isinstance(one, PlacedDataset)}
+        return {name: one for name, one in datasets.items() if isinstance(one, StoredDataset)}
 
     @cached_property
     def _catalog(self) -> Any:
         return self.context.catalog
 
     @property
-    def _record(self) -> Place:
-        return Place(store_root()) / "finished" / (self.context.env or "local") / self.name
+    def _record(self) -> Location:
+        return Location(store_root()) / "finished" / (self.context.env or "local") / self.name
 
     @cached_property
     def _inputs(self) -> str:
         parts: list[Any] = [version("layerwatch")]
         for name in sorted(self.nodes.inputs()):
             dataset = self._catalog.get(name)
-            if isinstance(dataset, PlacedDataset):
-                parts.append(repr(dataset.place.files()))
+            if isinstance(dataset, StoredDataset):
+                parts.append(repr(dataset.location.files()))
             else:
                 parts += [value := dataset.load(), _model_files(name, value)]
         return content_digest(parts)
 
     def _outputs(self) -> dict[str, str]:
-        return {name: repr(one.place.files()) for name, one in self.stored_outputs().items()}
+        return {name: repr(one.location.files()) for name, one in self.stored_outputs().items()}
 
 
 def _model_files(name: str, value: Any) -> list[str]:
@@ -71,7 +71,7 @@ def _model_files(name: str, value: Any) -> list[str]:
     if not name.endswith(".model"):
         return []
     paths = [value["weights"], *str(value["name"]).split(":")]
-    return [repr(Place(path).files()) for path in paths if path]
+    return [repr(Location(path).files()) for path in paths if path]
 
 
 def stages_of(pipeline: str, context: Any) -> dict[str, Stage]:
@@ -79,7 +79,7 @@ def stages_of(pipeline: str, context: Any) -> dict[str, Stage]:
     if pipeline not in pipelines:
         raise unknown("pipeline", pipeline, pipelines)
     whole, catalog = pipelines[pipeline], context.catalog
-    stored = {name for name in whole.all_outputs() if isinstance(catalog.get(name), PlacedDataset)}
+    stored = {name for name in whole.all_outputs() if isinstance(catalog.get(name), StoredDataset)}
     order: TopologicalSorter[str] = TopologicalSorter()
     for node in whole.nodes:
         earlier = {one.namespace for one in whole.node_dependencies[node]} - {node.namespace}

@@ -9,8 +9,8 @@ from layerwatch.lifecycle.retraining import Retraining
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.text_track import TextTrack
 from layerwatch.lifecycle.track import Track
-from layerwatch.pipelines.image import ingest, train_model
-from layerwatch.pipelines.translation.train_model import build_network
+from layerwatch.pipelines.image import nodes
+from layerwatch.pipelines.translation.nodes import build_network
 
 
 def open_track(context: Any, name: str) -> Retraining:
@@ -23,9 +23,9 @@ def open_track(context: Any, name: str) -> Retraining:
     if name == "image":
         chosen = {"model": own["model"], "device": device}
         track = ImageTrack(
-            lambda: ingest.hold_out(source.load(), own["data"]),
-            partial(train_model.obtain_weights, training=own["training"], **chosen),
-            partial(train_model.build_network, **chosen),
+            lambda: nodes.hold_out(source.load(), own["data"]),
+            partial(nodes.obtain_weights, training=own["training"], **chosen),
+            partial(nodes.build_network, **chosen),
             own["detector"],
             settings.pop("classes") or getattr(source, "classes", None),
             bool(own["model"]["name"]),

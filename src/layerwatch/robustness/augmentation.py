@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from layerwatch.corruptions.bank import named_corruptions
 from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.natural import NATURAL, STRENGTHS, natural
 from layerwatch.errors import unknown
+from layerwatch.inputs.image import Image
 
 _IMAGES_A_CHAIN = 16
 _LONGEST_CHAIN = 3
@@ -15,7 +15,7 @@ _LONGEST_CHAIN = 3
 
 def corruption_named(name: str) -> Callable[[torch.Tensor, Draws], torch.Tensor]:
     """A natural corruption at a random strength, or the detector's own. Some names have both."""
-    own = named_corruptions("image")
+    own = Image.named_corruptions()
     if name not in NATURAL and name not in own:
         raise unknown("corruption", name, NATURAL | own)
 

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from layerwatch.activations.batch import PLAIN
 from layerwatch.activations.classes import class_numbers
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import (
@@ -21,6 +20,7 @@ from layerwatch.activations.outputs import (
 from layerwatch.activations.taps import main_tensor
 from layerwatch.errors import InputError
 from layerwatch.files.image_sets import to_unit
+from layerwatch.inputs.batch import PLAIN
 
 Classify = Callable[[torch.Tensor], torch.Tensor]
 

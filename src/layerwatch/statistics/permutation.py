@@ -57,7 +57,7 @@ def _draw_blocks(total: int, size: int, length: int, seed: int) -> torch.Tensor:
 def tail_shares(statistics: torch.Tensor) -> torch.Tensor:
     """For each entry, the share of its column that is as large: its permutation p-value."""
     columns = statistics.T.contiguous()
-    # Sums of the same numbers in another order must count as equal.
+    # ShiryaevRoberts of the same numbers in another order must count as equal.
     slack = 1e-4 * (1 + columns.abs())
     smaller = torch.searchsorted(torch.from_numpy(np.sort(columns.numpy())), columns - slack)
     return ((len(statistics) - smaller).double() / len(statistics)).T

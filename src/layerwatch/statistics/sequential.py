@@ -7,50 +7,67 @@ on average at least N examples to reach N.
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.special import ndtr, ndtri
-
-from layerwatch.files.archive import storable
 
 UNLUCKY_REFERENCES = 0.05
 
 # The share of examples that has moved, and by how many standard deviations of a normal score.
 Alternative = tuple[float, float]
 
+
+class Bet(NamedTuple):
+    """That a column of scores rises, or falls if `sign` is -1, in the way of `alternative`."""
+
+    column: int
+    alternative: Alternative
+    weight: float
+    sign: int = 1
+
+
 _CUTS = ndtr(np.arange(-2, 4.01, 0.5))
 
 
 @dataclass(frozen=True)
 class Bets:
-    """Bet i looks up the bin of score `scores[i]` in row i of `log_e`; `edges` cut the bins."""
+    """Bet i looks up the bin of score `scores[i]` in row i of `log_e`; `edges` cut the bins.
 
+    The scores are `columns` of the evidence, each times its sign.
+    """
+
+    columns: torch.Tensor
+    signs: torch.Tensor
     edges: torch.Tensor
     scores: torch.Tensor
     log_e: torch.Tensor
     log_prior: torch.Tensor
 
     @classmethod
-    def fit(cls, clean: torch.Tensor, bets: list[tuple[int, Alternative, float]]) -> "Bets":
-        """`clean` has a column a score. A bet is a column, how it may rise, and a weight."""
+    def fit(cls, clean: torch.Tensor, bets: list[Bet]) -> "Bets":
         size = len(clean)
         ranks = np.unique(np.append((_CUTS * (size + 1)).round().clip(1, size), size)).astype(int)
         gaps = np.diff(ranks, prepend=0, append=size + 1)
-        scores, alternatives, weights = zip(*bets, strict=True)
+        _, alternatives, weights, _ = zip(*bets, strict=True)
+        pairs, scores = torch.tensor([(bet.column, bet.sign) for bet in bets]).unique(
+            dim=0, return_inverse=True
+        )
+        columns, signs = pairs.T
         risk = UNLUCKY_REFERENCES / len(bets)
         tables = {one: _log_e_values(gaps, one, risk) for one in set(alternatives)}
         prior = torch.tensor(weights, dtype=torch.float64)
         return cls(
-            clean.sort(0).values[ranks - 1].T.contiguous(),
-            torch.tensor(scores),
+            *(columns, signs, (clean[:, columns] * signs).sort(0).values[ranks - 1].T.contiguous()),
+            scores,
             torch.from_numpy(np.stack([tables[one] for one in alternatives])),
             (prior / prior.sum()).log(),
         )
 
     def __call__(self, scores: torch.Tensor) -> torch.Tensor:
         """Log e-values of shape (bets, examples). A tie falls in the lower bin, which is safe."""
-        bins = torch.searchsorted(self.edges, scores.T.contiguous())
+        bins = torch.searchsorted(self.edges, (scores[:, self.columns] * self.signs).T.contiguous())
         return self.log_e.gather(1, bins[self.scores])
 
 
@@ -76,9 +93,8 @@ def mean_bound(values: np.ndarray, gaps: np.ndarray, risk: float) -> float:
     return high
 
 
-@storable
 @dataclass(frozen=True)
-class Sums:
+class ShiryaevRoberts:
     """Each bet's log Shiryaev-Roberts sum, its rise from its lowest point, and where that began.
 
     `last` is the position of the latest term, and `open_*` describe a block that is not
@@ -94,7 +110,7 @@ class Sums:
     open_number: int = 0
 
     @classmethod
-    def empty(cls, bets: Bets, position: int = 0) -> "Sums":
+    def empty(cls, bets: Bets, position: int = 0) -> "ShiryaevRoberts":
         zeros = torch.zeros_like(bets.log_prior)
         return cls(zeros - torch.inf, zeros, zeros.long() + position, position - 1, zeros)
 
@@ -108,7 +124,7 @@ class Sums:
 
     def advance(
         self, bets: Bets, scores: torch.Tensor, positions: torch.Tensor, every: float, block: int
-    ) -> tuple["Sums", int | None]:
+    ) -> tuple["ShiryaevRoberts", int | None]:
         """Take examples at rising stream positions; stop at the one that alarms, if one does."""
         terms, ends, sums = bets(scores), positions, self
         if block > 1:
@@ -131,7 +147,7 @@ class Sums:
 
     def _in_blocks(
         self, terms: torch.Tensor, positions: torch.Tensor, block: int
-    ) -> tuple[torch.Tensor, torch.Tensor, "Sums"]:
+    ) -> tuple[torch.Tensor, torch.Tensor, "ShiryaevRoberts"]:
         """One term for every second block: the mean e-value, valid under any dependence in it.
 
         Leaving a block out keeps the terms independent wherever the traffic's own runs begin.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
-from layerwatch.files.archive import storable
+from layerwatch.detectors.method import Description
 from layerwatch.statistics import perceptron
 
 _NINETY_PERCENT = 1.645
@@ -23,7 +23,6 @@ _USUAL_REACH, _SURE = 2.5, 0.95
 _ENOUGH_UNDAMAGED = 0.3
 
 
-@storable
 @dataclass(frozen=True)
 class SecondOpinion:
     """A probe names the class from the inner layers; `blend` weighs that with the softmax."""
@@ -34,12 +33,16 @@ class SecondOpinion:
     def chances(self, softmax: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
         """Each class's chance of being the true one."""
         opinion, answers = self.opinion(features), softmax.argmax(1, keepdim=True)
-        right = (cues(softmax, opinion) @ self.blend).sigmoid()[:, None]
+        correct = (cues(softmax, opinion) @ self.blend).sigmoid()[:, None]
         others = (opinion + 1e-4).scatter(1, answers, 0)
-        return (others / others.sum(1, keepdim=True) * (1 - right)).scatter(1, answers, right)
+        return (others / others.sum(1, keepdim=True) * (1 - correct)).scatter(1, answers, correct)
 
     def opinion(self, features: torch.Tensor) -> torch.Tensor:
         return perceptron.forward(self.probe, features).softmax(1)
+
+
+def class_features(described: Description, reads_input: bool) -> torch.Tensor:
+    return described.features if reads_input else described.layer_features
 
 
 def cues(softmax: torch.Tensor, opinion: torch.Tensor) -> torch.Tensor:
@@ -51,7 +54,6 @@ def cues(softmax: torch.Tensor, opinion: torch.Tensor) -> torch.Tensor:
     return torch.stack([*own, agreed, agreed.logit(1e-3) / 3, torch.ones_like(lead)], 1)
 
 
-@storable
 @dataclass(frozen=True)
 class AccuracyEstimator:
     """`usual` holds the clean mean of each distance, and of the chance of being right, by answer.
@@ -60,8 +62,7 @@ class AccuracyEstimator:
     """
 
     opinions: list[SecondOpinion]
-    first_feature: int
-    distances: list[int]
+    reads_input: bool
     prior: torch.Tensor
     usual: torch.Tensor
     spread: torch.Tensor
@@ -73,20 +74,18 @@ class AccuracyEstimator:
     def classes(self) -> int:
         return len(self.prior)
 
-    def examine(
-        self, values: torch.Tensor, features: torch.Tensor, evidence: torch.Tensor
-    ) -> torch.Tensor:
+    def examine(self, values: torch.Tensor, described: Description) -> torch.Tensor:
         """By example: each class's chance, its answer, its distances, and that it is right."""
-        softmax, inner = values[:, -self.classes :], features[:, self.first_feature :]
+        softmax, inner = values[:, -self.classes :], class_features(described, self.reads_input)
         chances = torch.stack([one.chances(softmax, inner) for one in self.opinions]).mean(0)
         answers = softmax.argmax(1, keepdim=True)
         return torch.cat(
-            [chances, answers, evidence[:, self.distances], chances.gather(1, answers)], 1
+            [chances, answers, described.layer_distances, chances.gather(1, answers)], 1
         )
 
     def estimate(self, examined: torch.Tensor, tolerance: float, shifted: bool) -> AccuracyEstimate:
         chances, answers = examined[:, : self.classes].double(), examined[:, self.classes].long()
-        right, count = float(examined[:, -1].mean()), len(examined)
+        correct, count = float(examined[:, -1].mean()), len(examined)
         deviations = examined[:, self.classes + 1 :] - self.usual[answers]
         near = ((deviations / self.spread)[:, :-1].abs() < _USUAL_REACH).all(1)
         undamaged, moves = near & (examined[:, -1] > _SURE), deviations.mean(0)
@@ -100,8 +99,8 @@ class AccuracyEstimator:
             float(_balanced(chances, one, unlike).gather(1, answers[:, None]).mean())
             for one in (self.prior, prior)
         )
-        right = max(balanced, right + _MOST_MULTIPLIED * min(0, float(moves[-1])))
-        value = min(right * self.scale, max(right, self.accuracy))
+        correct = max(balanced, correct + _MOST_MULTIPLIED * min(0, float(moves[-1])))
+        value = min(correct * self.scale, max(correct, self.accuracy))
         mixed = (value * count + 1) / (count + 2)
         noise = mixed * (1 - mixed) / count + self.accuracy * (1 - self.accuracy) / self.size
         own_error = _RELATIVE_ERROR * abs(self.accuracy - value) + _OUTRIGHT_ERROR * unlike

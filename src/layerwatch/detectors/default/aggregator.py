@@ -1,12 +1,15 @@
 """The fitted default method."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import torch
 
-from layerwatch.activations.channel_summaries import CLASSES, INPUT, ChannelSummaries
+from layerwatch.activations.channel_summaries import ChannelSummaries
+from layerwatch.activations.sensors import CLASSES, INPUT
+from layerwatch.detectors.calibration import Calibration
 from layerwatch.detectors.default.explanation import resemblance, source_evidence, suspicion
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
@@ -14,91 +17,88 @@ from layerwatch.detectors.default.window_statistics import (
     score_statistics,
     weigh_by_suspicion,
 )
-from layerwatch.detectors.method import Explanation
-from layerwatch.files.archive import storable
+from layerwatch.detectors.method import Aggregator, Description, Explanation
 from layerwatch.statistics.permutation import combined_p_value, tail_shares
+from layerwatch.statistics.sequential import Alternative, Bet
+
+_MEANS = {"input": "input_mean", "layers": "layer_mean", "classes": "class_balance"}
+_OF_SCORES = ((1, 0.25), (1, 0.5), (1, 1), (0.95, 2), (0.9, 4), (0.4, 3), (0.1, 2), (0.1, 4))
+_OF_COORDINATES = ((1, 0.35), (1, 1))
+_LEADING_COORDINATES = {INPUT: 24, CLASSES: 16}
+_OF_EACH_LAYER = 3
 
 
-@storable
 @dataclass(frozen=True)
-class PermutationTest:
+class PermutationTest(Aggregator):
     """Permutes a window among calibration examples; `weights` shares α among the statistics."""
 
     sensors: ChannelSummaries
-    columns: torch.Tensor
-    calibration: torch.Tensor
-    groups: torch.Tensor | None
     scorer: Scorer
     weights: dict[str, float]
 
-    def evidence(self, values: torch.Tensor) -> torch.Tensor:
-        return self.scorer.evidence(values)
+    def describe(self, values: torch.Tensor) -> Description:
+        return self.scorer.describe(values)
 
-    def p_value(self, window: torch.Tensor, draws: int, seed: int) -> float:
-        odds, scores = self.scorer.odds_width, self._score_width
-        widths = self.scorer.coordinate_widths
-        first, last = widths.get(INPUT, 0), sum(widths.values()) - widths.get(CLASSES, 0)
-        ranked = torch.cat([self.calibration[:, :scores], window[:, :scores]])
-        coordinates = torch.cat([self.calibration[:, scores:], window[:, scores:]])
-        permutations = len(window), draws, seed
-        runs = {"odds": slice(0, odds), "distance": slice(odds, scores)}
-        statistics = score_statistics(ranked, runs, *permutations)
-        runs = {
-            "input_mean": slice(0, first),
-            "layer_mean": slice(first, last),
-            "class_balance": slice(last, sum(widths.values())),
-        }
+    def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:
+        at, permutations = self.scorer.columns, (len(window), draws, seed)
+        scores, coordinates = (
+            torch.cat([clean.evidence[:, part], window[:, part]])
+            for part in (at.scores, at.coordinates)
+        )
+        runs = {"odds": at.odds, "distance": at.distances}
+        statistics = score_statistics(scores, runs, *permutations)
+        runs = {_MEANS[name]: run for name, run in at.coordinate_groups.items()}
         statistics |= mean_statistics(coordinates, runs, *permutations)
-        if odds and "suspect_mean" in self.weights:
-            weighed = weigh_by_suspicion(coordinates[:, :last], ranked[:, :1])
-            statistics |= mean_statistics(weighed, {"suspect_mean": slice(0, last)}, *permutations)
+        if self.scorer.recognizer and "suspect_mean" in self.weights:
+            inner = slice(0, at.coordinate_groups["layers"].stop)
+            weighed = weigh_by_suspicion(coordinates[:, inner], scores[:, at.odds][:, :1])
+            statistics |= mean_statistics(weighed, {"suspect_mean": inner}, *permutations)
         used = [name for name in self.weights if name in statistics]
         shares = tail_shares(torch.stack([statistics[name] for name in used], 1))
         return combined_p_value(shares, torch.tensor([self.weights[name] for name in used]))
 
-    def scores(self, evidence: torch.Tensor) -> torch.Tensor:
+    def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
+        at, levels = self.scorer.columns, torch.tensor([0.5, 0.99])
+        weights = torch.zeros(at.scores.stop)
         # The odds of any corruption count twice as much as all distances together.
-        odds, distances = self.scorer.odds_width, len(self.scorer.measured)
-        weights = torch.tensor([2.0 * distances, *[0.0] * odds][:odds] + [1.0] * distances)
-        return suspicion(evidence[:, : self._score_width], self._quantiles, weights)
+        weights[at.distances], weights[at.odds][:1] = 1, 2 * len(at.distance_of)
+        quantiles = clean.derived("quantiles", lambda rows: rows[:, at.scores].quantile(levels, 0))
+        return suspicion(evidence[:, at.scores], quantiles, weights)
 
-    def explain(self, window: torch.Tensor) -> Explanation:
-        odds = self.scorer.odds_width
-        ends = itertools.accumulate(
-            self.scorer.coordinate_widths.values(), initial=self._score_width
+    def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation:
+        at, recognizer = self.scorer.columns, self.scorer.recognizer
+        ordered = clean.derived(
+            "sorted", lambda rows: rows[:, at.scores].T.contiguous().sort().values
         )
-        runs = itertools.starmap(slice, itertools.pairwise(ends))
-        variance, mean = self._moments
-        sources = {
-            name: source_evidence(
-                self._sorted_scores[column],
-                window[:, column],
-                (mean[run], variance[run]),
-                window[:, run],
+        variance, mean = clean.derived("moments", partial(torch.var_mean, dim=0))
+        sources = {}
+        for name, column in at.distance_of.items():
+            run = at.coordinates_of[name]
+            moments = mean[run], variance[run]
+            sources[name] = source_evidence(
+                ordered[column], window[:, column], moments, window[:, run]
             )
-            for column, (name, run) in enumerate(
-                zip(self.scorer.measured, runs, strict=False), odds
-            )
-        }
-        if self.scorer.recognizer is None:
-            return Explanation(sources)
-        names = self.scorer.recognizer.corruptions
+        odds = clean.evidence[:, at.odds], window[:, at.odds]
         return Explanation(
-            sources, resemblance(self.calibration[:, :odds], window[:, :odds], names)
+            sources, resemblance(*odds, recognizer.corruptions) if recognizer else None
         )
 
-    @property
-    def _score_width(self) -> int:
-        return self.scorer.odds_width + len(self.scorer.measured)
+    def for_streams(self) -> tuple[ChannelSummaries, list[Bet]]:
+        """Bets that some odds or distance rises, or that a leading coordinate moves either way."""
+        at = self.scorer.columns
+        every = range(at.coordinates.stop)
+        leading = [
+            column
+            for name, run in at.coordinates_of.items()
+            for column in every[run][: _LEADING_COORDINATES.get(name, _OF_EACH_LAYER)]
+        ]
+        rising = every[at.odds][:1], every[at.odds][1:], every[at.distances]
+        bets = [bet for columns in rising for bet in _spread(columns, [1], _OF_SCORES, 0.3)]
+        return self.sensors, bets + _spread(leading, [1, -1], _OF_COORDINATES, 0.1)
 
-    @cached_property
-    def _sorted_scores(self) -> torch.Tensor:
-        return self.calibration[:, : self._score_width].T.contiguous().sort().values
 
-    @cached_property
-    def _quantiles(self) -> torch.Tensor:
-        return self._sorted_scores.quantile(torch.tensor([0.5, 0.99]), dim=1)
-
-    @cached_property
-    def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
-        return torch.var_mean(self.calibration, 0)
+def _spread(
+    columns: Sequence[int], signs: list[int], alternatives: Sequence[Alternative], weight: float
+) -> list[Bet]:
+    triples = list(itertools.product(signs, columns, alternatives))
+    return [Bet(column, one, weight / len(triples), sign) for sign, column, one in triples]

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.files.archive import storable
 from layerwatch.statistics import perceptron
 
 _PASSES = 12
 
 
-@storable
 @dataclass(frozen=True)
 class Recognizer:
     """One hidden layer. Output 0 stands for clean data, and output i for `corruptions[i - 1]`."""

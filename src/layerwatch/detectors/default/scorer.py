@@ -1,66 +1,89 @@
 """Reduce one example's sensors to a few scores and a few coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
-from layerwatch.activations.channel_summaries import CLASSES, INPUT
+from layerwatch.activations.sensors import CLASSES, INPUT, runs_of
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.whitening import Whitening, soften
-from layerwatch.files.archive import storable
+from layerwatch.detectors.method import Description
 
 _RECOGNIZED_AXES = 64
 _LAYER_COORDINATES = 192
 _OTHER_COORDINATES = 192
 
 
-@storable
+@dataclass(frozen=True)
+class EvidenceColumns:
+    """The named parts of a row of evidence, which is worked out here and nowhere else.
+
+    First come the `scores`: the log `odds` of any corruption and of each one, then the log
+    `distances`. The whitened `coordinates` of each source follow.
+    """
+
+    odds: slice
+    distances: slice
+    scores: slice
+    coordinates: slice
+    distance_of: dict[str, int]
+    coordinates_of: dict[str, slice]
+
+    @classmethod
+    def of(cls, odds: int, widths: dict[str, int]) -> "EvidenceColumns":
+        measured = [name for name in widths if name != CLASSES]  # The softmax has no distance.
+        end, distance_of = odds + len(measured), {n: at for at, n in enumerate(measured, odds)}
+        parts = (
+            slice(0, odds),
+            slice(odds, end),
+            slice(0, end),
+            slice(end, end + sum(widths.values())),
+        )
+        return cls(*parts, distance_of, runs_of(widths.items(), end))
+
+    @property
+    def coordinate_groups(self) -> dict[str, slice]:
+        """The input's, the layers' and the classes', counted within `coordinates`."""
+        widths = {name: run.stop - run.start for name, run in self.coordinates_of.items()}
+        first, last = widths.pop(INPUT, 0), widths.pop(CLASSES, 0)
+        return runs_of([("input", first), ("layers", sum(widths.values())), ("classes", last)])
+
+
 @dataclass(frozen=True)
 class Scorer:
-    """Evidence has three runs of columns: log odds, log distances, then coordinates."""
-
     whitenings: dict[str, Whitening]
     recognizer: Recognizer | None
 
-    @property
-    def odds_width(self) -> int:
-        return 1 + len(self.recognizer.corruptions) if self.recognizer else 0
-
-    @property
-    def measured(self) -> list[str]:
-        """The sources that get a distance. The softmax gives only coordinates."""
-        return [name for name in self.whitenings if name != CLASSES]
-
-    @property
-    def coordinate_widths(self) -> dict[str, int]:
-        layers = max(1, len(self.whitenings.keys() - {INPUT, CLASSES}))
-        of_layer = max(16, _LAYER_COORDINATES // layers)
+    @cached_property
+    def _coordinate_widths(self) -> dict[str, int]:
+        of_layer = max(
+            16, _LAYER_COORDINATES // max(1, len(self.whitenings.keys() - {INPUT, CLASSES}))
+        )
         return {
-            name: min(
-                len(whitening.mean), _OTHER_COORDINATES if name in (INPUT, CLASSES) else of_layer
-            )
-            for name, whitening in self.whitenings.items()
+            name: min(len(one.mean), _OTHER_COORDINATES if name in (INPUT, CLASSES) else of_layer)
+            for name, one in self.whitenings.items()
         }
 
-    def features(self, values: torch.Tensor) -> torch.Tensor:
-        """What the recognizer learns from."""
-        return self._whiten(values)[0]
+    @cached_property
+    def columns(self) -> EvidenceColumns:
+        odds = 1 + len(self.recognizer.corruptions) if self.recognizer else 0
+        return EvidenceColumns.of(odds, self._coordinate_widths)
 
-    def evidence(self, values: torch.Tensor) -> torch.Tensor:
-        return self.describe(values)[1]
-
-    def describe(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The features and the evidence."""
+    def describe(self, values: torch.Tensor) -> Description:
+        """Its `features` are what the recognizer learns from."""
         features, distances, coordinates = self._whiten(values)
         odds = self.recognizer.log_odds(features) if self.recognizer else features[:, :0]
         # Rounding keeps equal examples tied, though arithmetic varies with the batch's size.
         fine = (torch.cat([distances, coordinates], 1) * 256).round() / 256
-        return features, torch.cat([(odds * 32).round() / 32, fine], 1)
+        evidence = torch.cat([(odds * 32).round() / 32, fine], 1)
+        of_input = 2 * len(self.whitenings[INPUT].mean) + 1 if INPUT in self.whitenings else 0
+        of_layers = [at for name, at in self.columns.distance_of.items() if name != INPUT]
+        return Description(evidence, features, features[:, of_input:], evidence[:, of_layers])
 
     def _whiten(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         features, distances, coordinates = [], [], []
         runs = values.split([len(whitening.mean) for whitening in self.whitenings.values()], 1)
-        widths = self.coordinate_widths
         for (name, whitening), run in zip(self.whitenings.items(), runs, strict=True):
             standard = whitening.standardize(run)
             white = standard @ whitening.axes
@@ -68,7 +91,7 @@ class Scorer:
             features += [white, standard] if name == INPUT else [white[:, :_RECOGNIZED_AXES]]
             features.append(3 * distance)
             distances.append(distance[:, :0] if name == CLASSES else distance)
-            coordinates.append(white[:, : widths[name]])
+            coordinates.append(white[:, : self._coordinate_widths[name]])
         return (
             soften(torch.cat(features, 1), 4),
             torch.cat(distances, 1),

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.files.archive import storable
-
 _FARTHEST = 1e4
 
 
-@storable
 @dataclass(frozen=True)
 class Whitening:
     """`axes` holds scaled principal components as columns, the widest first."""

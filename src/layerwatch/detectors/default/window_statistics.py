@@ -8,30 +8,6 @@ import torch
 
 from layerwatch.statistics.permutation import permuted_sums
 
-# Each statistic's share of α. Any fixed shares keep the test exact.
-WEIGHTS = {
-    "odds_move": 1.0,
-    "odds_tail": 2.5,
-    "distance_move": 0.5,
-    "distance_tail": 1.0,
-    "input_mean": 0.75,
-    "layer_mean": 0.75,
-    "class_balance": 1.25,
-}
-
-# In text, distances mostly measure length, and clean sentences differ so much that a few shifted
-# ones drown in a plain mean.
-TEXT_WEIGHTS = {
-    "odds_move": 0.75,
-    "odds_tail": 3.0,
-    "distance_move": 0.25,
-    "distance_tail": 0.75,
-    "input_mean": 0.25,
-    "layer_mean": 0.25,
-    "suspect_mean": 2.0,
-    "class_balance": 1.25,
-}
-
 # Alternatives for a score's rank: a share of examples is drawn to the top, by this exponent.
 _CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
 # Alternatives for a move of all examples: the variance that it adds to a z-score.

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from layerwatch.activations.form import InputForm
 from layerwatch.activations.layers import (
     block_taps,
     last_calls,
@@ -22,13 +21,12 @@ from layerwatch.activations.sampled_outputs import SampledOutputs
 from layerwatch.activations.sensors import source_names
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.token_outputs import TokenOutputs
-from layerwatch.corruptions.bank import corruption_names
 from layerwatch.detectors.ks_boost.aggregator import BoostedKs
 from layerwatch.detectors.ks_boost.trees import Trees
 from layerwatch.detectors.ks_evidence import surprise
-from layerwatch.detectors.method import ANOMALIES, Readings
+from layerwatch.detectors.method import ANOMALIES, Layers, Readings
 from layerwatch.errors import InputError
-from layerwatch.files.archive import storable
+from layerwatch.inputs.form import InputForm
 from layerwatch.statistics.ks import KsReference, uniformity_p_values
 
 _SENSORS_AT_ONCE = 256
@@ -37,12 +35,20 @@ _FILTER_LEVEL = 0.05
 _TRAINING_SIZES = (10, 20, 50, 100, 200)
 
 
-@storable
 @dataclass(frozen=True)
 class KsBoost:
-    """`sensors=None` reads every output. `train_on` defaults to the thesis's own anomalies."""
+    """The thesis method: CatBoost over the KS p-values of single outputs.
+
+    Attributes:
+        sensors: How many outputs to sample from the layers; None reads them all.
+        keep: How many of the most important ones remain.
+        train_on: The corruptions to learn from; by default the thesis's own, or your anomalies.
+        training_windows: How many windows CatBoost learns from.
+        trees: How many trees it grows.
+    """
 
     name: ClassVar[str] = "ks_boost"
+    learns: ClassVar[bool] = True
 
     sensors: int | None = 2048
     keep: int = 64
@@ -56,29 +62,24 @@ class KsBoost:
 
     def corruptions(self, form: InputForm, has_anomalies: bool) -> list[str]:
         if self.train_on is not None:
-            return corruption_names(form, self.train_on)
-        return [ANOMALIES] if has_anomalies else corruption_names(form)[:1]
+            return form.corruptions(self.train_on)
+        return [ANOMALIES] if has_anomalies else form.kind.suitable_corruptions()[:1]
 
     def examples_per_corruption(self, form: InputForm, reference_size: int) -> int:
-        return min(1000 if form.kind == "tokens" else 2000, math.ceil(0.4 * reference_size))
+        return min(2000, 2 * form.kind.most_corrupted, math.ceil(0.4 * reference_size))
 
     def plan_sensors(
-        self,
-        network: Network,
-        form: InputForm,
-        found: Survey,
-        layers: Sequence[str] | None,
-        seed: int,
+        self, network: Network, form: InputForm, found: Survey, layers: Layers, seed: int
     ) -> SampledOutputs | TokenOutputs:
         named = None if layers is None else named_taps(network, found, layers)
-        if form.kind != "tokens":
+        if not form.kind.has_tokens:
             return SampledOutputs.plan(named or leaf_taps(network, found), self.sensors, seed)
         taps = last_calls(
             named or transformer_taps(network, found) or block_taps(network, found), found
         )
         return TokenOutputs(SampledOutputs.plan(taps, self.sensors, seed, by_channel=True))
 
-    def filter_sensors(self, readings: Readings, seed: int) -> torch.Tensor:
+    def filter_sensors(self, readings: Readings[Any], seed: int) -> torch.Tensor:
         """Keep the sensors whose p-values on clean windows pass for uniform."""
         anchor, spare = _halves(readings.fit, seed)
         generator = np.random.default_rng(seed)
@@ -91,8 +92,7 @@ class KsBoost:
         uniform = torch.from_numpy(uniformity_p_values(p_values.T) > _FILTER_LEVEL)
         return uniform.nonzero()[:, 0] if uniform.any() else torch.arange(len(uniform))
 
-    def fit_aggregator(self, readings: Readings, kept: torch.Tensor, seed: int) -> BoostedKs:
-        assert isinstance(readings.sensors, SampledOutputs | TokenOutputs)
+    def fit_aggregator(self, readings: Readings[Any], kept: torch.Tensor, seed: int) -> BoostedKs:
         if not readings.corrupted:
             raise InputError("No corruption changes these examples; pass ks_boost anomalies=.")
         anchor, spare = _halves(readings.fit, seed)
@@ -108,14 +108,8 @@ class KsBoost:
         by_layer: dict[str, float] = defaultdict(float)
         for layer, percent in zip(layers, importance, strict=True):
             by_layer[str(layer)] += float(percent) / 100
-        return BoostedKs(
-            readings.sensors.keep(columns),
-            columns,
-            readings.calibration[:, columns],
-            readings.calibration_groups,
-            Trees.of(self._boost(features[:, best], shifted, seed, monotone=True)),
-            dict(by_layer),
-        )
+        trees = Trees.of(self._boost(features[:, best], shifted, seed, monotone=True))
+        return BoostedKs(readings.sensors.keep(columns), columns, trees, dict(by_layer))
 
     def _training_windows(
         self, clean: int, anomalous: int, seed: int

@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from layerwatch.files.archive import storable
 
-
-@storable
 @dataclass(frozen=True)
 class Trees:
     """Oblivious trees: level i of a tree gives bit i of its leaf's index."""

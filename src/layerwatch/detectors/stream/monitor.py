@@ -5,25 +5,24 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
 
-from layerwatch.activations.batch import Batch, join
-from layerwatch.activations.channel_summaries import ChannelSummaries
-from layerwatch.activations.identity import edit_marks
+from layerwatch.activations.identity import weight_versions
+from layerwatch.activations.live_hooks import Capture, LiveHooks, moments_of
 from layerwatch.activations.network import Network
-from layerwatch.activations.riding import Ride, Rider, moments_of
 from layerwatch.activations.sensors import require_finite
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate, require_tolerance
 from layerwatch.detectors.fitted import FittedDetector
-from layerwatch.detectors.stream.alarm import Alarm
+from layerwatch.detectors.result import Alarm
+from layerwatch.detectors.stream.engine import StreamEngine, StreamState
 from layerwatch.detectors.stream.sequential_test import Guarantee
-from layerwatch.detectors.stream.tracker import StreamState, Tracker
 from layerwatch.errors import InputError
-from layerwatch.files.archive import load_archive, save_archive
 from layerwatch.files.atomic import StrPath
+from layerwatch.files.digests import digest
+from layerwatch.inputs.batch import Batch, join
+from layerwatch.storage.archive import load_archive, save_archive
 
 logger = logging.getLogger(__name__)
 
@@ -50,22 +49,28 @@ class Monitor:
     ) -> None:
         if not 0 < share <= 1:
             raise InputError(f"share is a part of each batch, above 0 and up to 1, not {share}.")
-        state = None if resume is None else load_archive(resume)
-        if resume is not None and not isinstance(state, StreamState):
-            raise InputError(f"{resume} is a Layerwatch file, but not a monitor's state.")
-        self._tracker = Tracker(fitted, guarantee, state)
-        assert isinstance(sensors := fitted.aggregator.sensors, ChannelSummaries)
-        self._network, self._fitted, self._sensors = network, fitted, sensors
-        self._tolerance, self._on_alarm = require_tolerance(tolerance), on_alarm
-        self._marks = edit_marks(network)
+        own = StreamState(digest("", [fitted.calibration.evidence]), guarantee)
+        state = own if resume is None else load_archive(resume, "stream_state")
+        if state.detector != own.detector:
+            raise InputError("The saved state belongs to another detector.")
+        if state.guarantee != guarantee:
+            raise InputError(f"The state was saved under {state.guarantee}, not {guarantee}.")
+        self._engine = StreamEngine(
+            fitted, guarantee, state, require_tolerance(tolerance), network.tokenizer
+        )
+        self._network, self._fitted, self._on_alarm = network, fitted, on_alarm
+        self._sensors = self._engine.test.sensors
+        self._versions = weight_versions(network)
         self._lock = threading.RLock()
-        self._pending: list[Ride] = []
+        self._pending: list[Capture] = []
         self._pending_values = self._faults = self._deliveries = 0
-        self._alarm = self._explain()
+        self._alarm = self._engine.alarm()
         self.last_fault: Exception | None = None
         self._closed = threading.Event()
-        rider = Rider(network, fitted.form, sensors, share, self._receive, self._report)
-        self._hooks = rider.attach()
+        self._live = LiveHooks(
+            network, fitted.form, self._sensors, share, self._receive, self._report
+        )
+        self._hooks = self._live.attach()
         threading.Thread(target=self._finish_when_idle, name="layerwatch", daemon=True).start()
 
     def __enter__(self) -> "Monitor":
@@ -74,7 +79,12 @@ class Monitor:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def run(self, batch: Any) -> Any:
+        """Call the detector's `forward` on a tensor or a dict of them, and watch that call."""
+        return self._live.run(batch)
+
     def close(self) -> None:
+        """Take the hooks off the model, and judge what is pending."""
         self._hooks.close()
         self._closed.set()
         self._finish()
@@ -87,11 +97,13 @@ class Monitor:
 
     @property
     def state(self) -> StreamState:
+        """All that `save` writes."""
         self._finish()
-        return self._tracker.state
+        return self._engine.state
 
     @property
     def examples(self) -> int:
+        """How many examples have passed the model, read or not."""
         return self.state.examples
 
     @property
@@ -103,25 +115,27 @@ class Monitor:
     @property
     def evidence(self) -> float:
         """From 0 to 1: how near an alarm is, on a logarithmic scale."""
-        limit = math.log(self.state.guarantee.false_alarm_every)
-        return min(1.0, max(0.0, self._tracker.level / limit))
+        self._finish()
+        limit = math.log(self._engine.test.guarantee.false_alarm_every)
+        return min(1.0, max(0.0, self._engine.level / limit))
 
     @property
     def accuracy(self) -> AccuracyEstimate | None:
         """On the last 1,000 examples that were read, or on those since a shift began."""
         self._finish()
         with self._lock:
-            return self._tracker.accuracy(self._tolerance)
+            return self._engine.accuracy()
 
     @property
     def estimated_accuracy(self) -> float | None:
+        """The value of `accuracy` alone."""
         return None if (estimate := self.accuracy) is None else estimate.value
 
     def reset(self) -> None:
         """Forget the alarm and the evidence so far. Examples keep their numbers."""
         self._finish()
         with self._lock:
-            self._tracker.reset()
+            self._engine.reset()
             self._alarm = None
 
     def save(self, path: StrPath) -> None:
@@ -134,11 +148,11 @@ class Monitor:
 
         export(self, registry, model)
 
-    def _receive(self, ride: Ride) -> None:
+    def _receive(self, capture: Capture) -> None:
         with self._lock:
-            self._pending.append(ride)
+            self._pending.append(capture)
             self._deliveries += 1
-            self._pending_values += ride.inputs[self._fitted.form.main].numel()
+            self._pending_values += capture.inputs[self._fitted.form.main].numel()
             full = len(self._pending) >= _PENDING_BATCHES or self._pending_values >= _PENDING_VALUES
         if full:
             self._finish()
@@ -161,11 +175,11 @@ class Monitor:
     def _finish(self) -> None:
         raised = None
         with self._lock:
-            rides, self._pending, self._pending_values = self._pending, [], 0
+            captures, self._pending, self._pending_values = self._pending, [], 0
             try:
                 with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-                    if rides and self._judge(rides):
-                        raised = self._alarm = self._explain()
+                    if captures and self._judge(captures):
+                        raised = self._alarm = self._engine.alarm()
             except Exception as error:
                 self._report(error)
         if raised and self._on_alarm:
@@ -174,25 +188,21 @@ class Monitor:
             except Exception as error:
                 self._report(error)
 
-    def _explain(self) -> Alarm | None:
-        encoder = self._network.encoder
-        return self._tracker.alarm(self._tolerance, encoder and encoder.tokenizer)
-
-    def _judge(self, rides: list[Ride]) -> bool:
-        position, alike = self._tracker.state.examples, defaultdict(list)
-        for ride in rides:
-            batch = Batch(ride.inputs, position + torch.tensor(ride.rows))
-            device = ride.inputs[self._fitted.form.main].device
-            alike[batch.shapes, ride.raw, device].append((batch, ride))
-            position += ride.size
-        self._tracker.state = replace(self._tracker.state, examples=position)
-        if (marks := edit_marks(self._network)) != self._marks:
+    def _judge(self, captures: list[Capture]) -> bool:
+        alike = defaultdict(list)
+        for capture in captures:
+            batch = Batch(
+                capture.inputs, self._engine.count(capture.size) + torch.tensor(capture.rows)
+            )
+            device = capture.inputs[self._fitted.form.main].device
+            alike[batch.shapes, capture.raw, device].append((batch, capture))
+        if (versions := weight_versions(self._network)) != self._versions:
             self._fitted.identity.require(self._network)
-            self._marks = marks
+            self._versions = versions
         inputs, parts = [], []
         for group in alike.values():
             inputs.append(join([batch for batch, _ in group]))
-            moments = moments_of(self._sensors, [ride for _, ride in group])
+            moments = moments_of(self._sensors, [capture for _, capture in group])
             parts.append(self._sensors.assemble(self._fitted.form, inputs[-1].tensors, moments))
         rows, order = torch.cat([batch.rows for batch in inputs]).sort()
         values = torch.cat([part.cpu() for part in parts])[order]
@@ -202,6 +212,6 @@ class Monitor:
             self._report(error)
             finite = values.isfinite().all(1)
             values, rows = values[finite], rows[finite]
-        return bool(len(rows)) and self._tracker.add(
-            Batch(self._fitted.judge(values), rows), inputs
+        return bool(len(rows)) and self._engine.add(
+            Batch(self._fitted.reduce(values), rows), inputs
         )

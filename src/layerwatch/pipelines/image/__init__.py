@@ -1,1 +1,1 @@
-"""The stages that the image track has of its own. It shares the others."""
+"""The image track."""

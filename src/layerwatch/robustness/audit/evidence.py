@@ -4,23 +4,23 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from layerwatch.files.places import Place
+from layerwatch.files.locations import Location
 from layerwatch.files.spreadsheets import from_csv
 
 # By question: the answer, and what it rests on. A question without evidence is absent.
-Evidence = dict[str, tuple[bool, str]]
+Findings = dict[str, tuple[bool, str]]
 
 TABLES = ("robustness", "natural", "reliability", "cleaning")
 
 _MOST_IN_DOUBT = 0.05
 
 
-def read_tables(folder: Place) -> dict[str, pd.DataFrame]:
+def read_tables(folder: Location) -> dict[str, pd.DataFrame]:
     places = {name: folder / f"{name}.csv" for name in TABLES}
     return {name: from_csv(one.read().decode()) for name, one in places.items() if one.exists()}
 
 
-def of_power(table: pd.DataFrame, source: str) -> Evidence:
+def of_power(table: pd.DataFrame, source: str) -> Findings:
     """From a pipeline's power.csv, which must hold both clean and shifted windows."""
     tested = table[table["runs"] > 0]
     clean = tested["shift"] == "none"
@@ -39,8 +39,8 @@ def _of_cleaning(parts: pd.DataFrame) -> tuple[bool, str]:
     return bool(examples and doubtful <= _MOST_IN_DOUBT * examples), facts
 
 
-def of_model(model: str, tables: Mapping[str, pd.DataFrame]) -> Evidence:
-    found: Evidence = {}
+def of_model(model: str, tables: Mapping[str, pd.DataFrame]) -> Findings:
+    found: Findings = {}
     own = {
         name: rows
         for name, table in tables.items()

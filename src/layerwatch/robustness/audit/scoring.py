@@ -7,11 +7,11 @@ import pandas as pd
 from layerwatch.errors import unknown
 from layerwatch.reports.pages import render
 from layerwatch.robustness.audit.checklist import Checklist
-from layerwatch.robustness.audit.evidence import Evidence
+from layerwatch.robustness.audit.evidence import Findings
 
 
 def audit(
-    checklist: Checklist, field: str, evidence: Mapping[str, Evidence], answers: Mapping[str, bool]
+    checklist: Checklist, field: str, evidence: Mapping[str, Findings], answers: Mapping[str, bool]
 ) -> pd.DataFrame:
     """One row for each model in `evidence` and each question. What nobody answers is a no."""
     if field not in checklist.fields:

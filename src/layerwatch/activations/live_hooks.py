@@ -1,0 +1,162 @@
+"""Read sensors from the user's own forward passes, without waiting for the device."""
+
+import inspect
+import itertools
+import math
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from layerwatch.activations.channel_summaries import ChannelSummaries, Moments
+from layerwatch.activations.network import OWN_PASS, Network
+from layerwatch.activations.taps import TapReader
+from layerwatch.errors import InputError
+from layerwatch.inputs.batch import MASK, PLAIN
+from layerwatch.inputs.form import InputForm
+
+_FEWEST_READ = 16
+_MOST_RAW_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Of a batch of `size`, the `rows` that were read: copies of their inputs, and moments.
+
+    A tiny batch is `raw`: it has each tap's output and mask, to be reduced with many others.
+    """
+
+    size: int
+    rows: range
+    inputs: dict[str, torch.Tensor]
+    raw: bool
+    taps: Sequence[tuple[torch.Tensor, ...]]
+
+
+def moments_of(sensors: ChannelSummaries, captures: Sequence[Capture]) -> list[Sequence[Moments]]:
+    """Of captures with inputs of one shape, which are all raw or all not."""
+    if not captures[0].raw:
+        return [capture.taps for capture in captures]
+    by_tap = zip(*(capture.taps for capture in captures), strict=True)
+    joined = ([*map(torch.cat, zip(*parts, strict=True)), None] for parts in by_tap)
+    return [[sensors.moments(index, *parts[:2]) for index, parts in enumerate(joined)]]  # type: ignore[arg-type]
+
+
+class LiveHooks:
+    """Hooks that never raise, and never change what the model gives."""
+
+    def __init__(
+        self,
+        network: Network,
+        form: InputForm,
+        sensors: ChannelSummaries,
+        share: float,
+        deliver: Callable[[Capture], None],
+        report: Callable[[Exception], None],
+    ) -> None:
+        self._network, self._form, self._sensors, self._share = network, form, sensors, share
+        self._deliver, self._report = deliver, report
+        self._root = network.entry(form.ranks)
+        if isinstance(self._root, torch.jit.ScriptModule):
+            raise InputError("A TorchScript model takes no hooks; wrap it in a torch.nn.Module.")
+        self._parameters = list(inspect.signature(self._root.forward).parameters)
+        self._mode_matters = [one for one in self._root.modules() if _differs_in_training(one)][:1]
+        tapped = sum(math.prod(tap.shape) for tap in sensors.all_taps)
+        self._largest_raw = _MOST_RAW_VALUES * math.prod(form.shape) / tapped
+        self._turns = itertools.count()
+        self._current = threading.local()
+
+    def attach(self) -> ExitStack:
+        """Closing the result takes the hooks off."""
+        hooks, network = ExitStack(), self._network
+        for name in {tap.layer for tap in self._sensors.all_taps} - {network.output_name}:
+            hook = self._guarded(self._listen, name)
+            hooks.enter_context(network.layers[name].register_forward_hook(hook))
+        if network.forward is None:
+            begin = self._guarded(self._begin)
+            hooks.enter_context(self._root.register_forward_pre_hook(begin, with_kwargs=True))
+            hooks.enter_context(self._root.register_forward_hook(self._guarded(self._end)))
+        if network.compiled:  # Graphs that were compiled earlier know nothing of new hooks.
+            torch.compiler.reset()
+            hooks.callback(torch.compiler.reset)
+        return hooks
+
+    def run(self, batch: Any) -> Any:
+        """The user's own `forward` takes no hooks, so it is called from here."""
+        inputs = dict(batch) if isinstance(batch, Mapping) else {PLAIN: batch}
+        if self._network.forward is None:
+            return self._network.call(inputs)
+        self._guarded(self._begin)(self._root, (batch,), {})
+        output = self._network.call(inputs)
+        self._guarded(self._end)(self._root, (), output)
+        return output
+
+    def _guarded(self, work: Callable[..., None], *first: Any) -> Callable[..., None]:
+        def hook(module: nn.Module, *arguments: Any) -> None:
+            try:
+                work(*first, *arguments)
+            except Exception as error:
+                self._current.capture = None
+                self._report(error)
+
+        return torch.compiler.disable(hook) if "torch._dynamo" in sys.modules else hook
+
+    def _begin(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self._current.capture = None
+        if OWN_PASS.get():
+            return
+        if any(layer.training for layer in self._mode_matters):
+            raise InputError("The model is in training mode, so its activations are not read.")
+        inputs = self._inputs(arguments, keywords)
+        size = len(inputs[self._form.main])
+        step = max(1, size // max(_FEWEST_READ, math.ceil(self._share * size)))
+        chosen = slice(next(self._turns) % step, None, step)
+
+        raw = size < _FEWEST_READ and inputs[self._form.main].numel() <= self._largest_raw
+
+        def reduce(index: int, output: torch.Tensor, mask: torch.Tensor | None) -> Moments:
+            if raw:
+                copy = output.detach().clone()
+                return (copy,) if mask is None else (copy, mask.clone())
+            mask = None if mask is None else mask[chosen]
+            return self._sensors.moments(index, output.detach()[chosen], mask)
+
+        if size:
+            reader = TapReader(self._sensors.all_taps, inputs, reduce)
+            copies = {key: tensor.detach()[chosen].clone() for key, tensor in inputs.items()}
+            self._current.capture = reader, size, range(size)[chosen], copies, raw
+
+    def _inputs(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        form = self._form
+        given = dict(zip(self._parameters, arguments, strict=False)) | keywords
+        first = next(iter(given.values()))
+        named = (
+            {PLAIN: first} if form.main == PLAIN else first if isinstance(first, Mapping) else given
+        )
+        inputs = {key: named[key] for key in (form.main, MASK) if named.get(key) is not None}
+        if form.main not in inputs:
+            raise InputError(f"The model was called without {form.main}.")
+        if inputs[form.main].ndim == form.ranks[form.main]:
+            return {key: tensor[None] for key, tensor in inputs.items()}
+        return {key: x.transpose(0, 1) for key, x in inputs.items()} if form.time_first else inputs
+
+    def _listen(self, layer: str, arguments: Any, output: Any) -> None:
+        if capture := getattr(self._current, "capture", None):
+            capture[0].listen(layer, output)
+
+    def _end(self, arguments: Any, output: Any) -> None:
+        self._listen(self._network.output_name, arguments, output)
+        if capture := getattr(self._current, "capture", None):
+            self._current.capture = None
+            reader, size, rows, inputs, raw = capture
+            self._deliver(Capture(size, rows, inputs, raw, reader.readings()))
+
+
+def _differs_in_training(module: nn.Module) -> bool:
+    drops = "Dropout" in type(module).__name__ and getattr(module, "p", 1) > 0
+    return drops or getattr(module, "track_running_stats", False)

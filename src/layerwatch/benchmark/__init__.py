@@ -1,1 +1,0 @@
-"""Shift suites and the power grid."""

@@ -1,0 +1,34 @@
+"""Keep the few most suspect examples of a window or a stream."""
+
+from dataclasses import dataclass
+
+import torch
+
+from layerwatch.inputs.batch import Batch
+
+_KEPT = 12
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Worst first. Each example is a batch of one."""
+
+    scores: tuple[float, ...] = ()
+    examples: tuple[Batch, ...] = ()
+
+    @property
+    def rows(self) -> list[int]:
+        return [int(example.rows) for example in self.examples]
+
+    def add(self, scores: torch.Tensor, batch: Batch) -> "Suspects":
+        ranked = list(zip(self.scores, self.examples, strict=True))
+        least = self.scores[-1] if len(ranked) == _KEPT else -torch.inf
+        for index in scores.argsort(descending=True, stable=True)[:_KEPT, None]:
+            if (score := float(scores[index])) > least:
+                ranked.append((score, batch if batch.in_pieces else batch.take(index)))
+        ranked.sort(key=lambda pair: (-pair[0], int(pair[1].rows)))
+        return Suspects(*zip(*ranked[:_KEPT], strict=True))
+
+    def since(self, row: int) -> "Suspects":
+        pairs = zip(self.scores, self.examples, strict=True)
+        return Suspects(*zip(*(pair for pair in pairs if pair[1].rows >= row), strict=True))

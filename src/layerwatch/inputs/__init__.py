@@ -1,0 +1,1 @@
+"""One module for each kind of input, with its summaries, corruptions, weights and preview."""

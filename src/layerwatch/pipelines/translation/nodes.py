@@ -1,0 +1,75 @@
+"""The translation track's own nodes."""
+
+from typing import Any
+
+import pandas as pd
+
+from layerwatch.activations.network import choose_device
+from layerwatch.detectors.fitting import Fitting
+from layerwatch.files.text_sets import TextSet
+from layerwatch.models.loading import load_model
+from layerwatch.models.translator import Translator
+from layerwatch.reports.text_study import text_report
+from layerwatch.studies.suite import CLEAN, Protocol
+from layerwatch.studies.tables import mean_power
+from layerwatch.studies.text_baselines import beam_runs, word_count_runs
+from layerwatch.studies.text_suite import TextSuite, text_suite
+from layerwatch.studies.translation_quality import quality_curve
+
+
+def gather(
+    source: tuple[TextSet, dict[str, TextSet]], settings: dict[str, Any]
+) -> tuple[TextSet, TextSuite]:
+    clean, shifts = source
+    shifts = {name: lines[: settings["lines_a_shift"]] for name, lines in shifts.items()}
+    return clean, text_suite(clean, shifts, settings["match_lengths"], settings["seed"])
+
+
+def build_network(model: dict[str, Any], device: str) -> Translator:
+    loaded = load_model(model["name"], model["weights"], model["arguments"])
+    return Translator(loaded.model.to(choose_device(device)), loaded.tokenizer, model["prompt"])
+
+
+def add_baselines(
+    runs: pd.DataFrame,
+    network: Translator,
+    suite: TextSuite,
+    study: Fitting,
+    protocol: Protocol,
+    beam: dict[str, Any],
+) -> pd.DataFrame:
+    alpha = study.settings.alpha
+    baselines = [
+        word_count_runs(suite, protocol, alpha),
+        beam_runs(network, suite, protocol, alpha, **beam),
+    ]
+    return pd.concat([runs, *baselines], ignore_index=True)
+
+
+def measure_quality(
+    network: Translator, suite: TextSuite, settings: dict[str, Any]
+) -> pd.DataFrame:
+    return quality_curve(network, suite, **settings)
+
+
+def write_report(
+    suite: TextSuite,
+    study: Fitting,
+    protocol: Protocol,
+    model: str,
+    baseline: str,
+    beam: dict[str, Any],
+    runs: pd.DataFrame,
+    **tables: pd.DataFrame,
+) -> tuple[str, dict[str, bytes]]:
+    deltas = runs[runs["shift"] != CLEAN].groupby(["shift", "method", "n"])["delta"].nunique()
+    facts = {
+        "alpha": study.settings.alpha,
+        "protocol": protocol,
+        "model": model,
+        "baseline": baseline,
+        "beam": beam,
+        "lines": {name: len(lines) for name, lines in suite.versions.items()},
+        "partial": [list(cell) for cell in deltas[deltas < len(protocol.deltas)].index],
+    }
+    return text_report(tables | {"by_size": mean_power(runs, "shift", "n")}, facts)

@@ -1,0 +1,1 @@
+"""The stored file format: its schema, its container and its migration."""

@@ -1,0 +1,86 @@
+"""Rewrite a tree of format 1, which named Python classes, as a document of format 2."""
+
+from typing import Any
+
+from layerwatch.errors import InputError
+
+# By class of format 1: its record, and the fields that it did not have.
+_RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
+    "FittedDetector": ("detector", {}),
+    "Settings": ("settings", {"kind": None, "output": None, "has_forward": False}),
+    "Identity": ("identity", {}),
+    "InputForm": ("input_form", {}),
+    "Preparation": ("preparation", {}),
+    "StoredTokenizer": ("tokenizer", {}),
+    "EffectScale": ("effect_scale", {}),
+    "Usual": ("levels", {}),
+    "AccuracyEstimator": ("accuracy_estimator", {}),
+    "SecondOpinion": ("second_opinion", {}),
+    "Tap": ("tap", {}),
+    "ChannelSummaries": ("channel_summaries", {"meaning": "logits"}),
+    "OutputScores": ("output_scores", {"meaning": "logits"}),
+    "SampledOutputs": ("sampled_outputs", {}),
+    "TokenOutputs": ("token_outputs", {}),
+    "Default": ("default_method", {}),
+    "PermutationTest": ("permutation_test", {}),
+    "Scorer": ("scorer", {}),
+    "Recognizer": ("recognizer", {}),
+    "Whitening": ("whitening", {}),
+    "KsBoost": ("ks_boost_method", {}),
+    "BoostedKs": ("boosted_ks", {}),
+    "Trees": ("trees", {}),
+    "Baseline": ("baseline_method", {}),
+    "BonferroniKs": ("bonferroni_ks", {}),
+    "StreamState": ("stream_state", {}),
+    "Guarantee": ("guarantee", {}),
+    "Sums": ("shiryaev_roberts", {}),
+    "Batch": ("batch", {}),
+    "CheckState": ("check_state", {}),
+    "Receipt": ("receipt", {}),
+    "ImageSet": ("image_set", {}),
+    "TextSet": ("text_set", {}),
+    "Suite": ("image_suite", {}),
+    "Shift": ("shift", {}),
+}
+
+
+def from_format_1(node: Any) -> Any:
+    match node:
+        case {"class": name, "dict": fields}:
+            if name not in _RECORDS:
+                raise InputError(f"its {name} is a pipeline's intermediate result. Run that again.")
+            record, added = _RECORDS[name]
+            fields = {key: from_format_1(item) for key, item in fields.items()}
+            return {record: _reshaped(record, added | fields)}
+        case {"dict": items}:
+            return {"dict": {key: from_format_1(item) for key, item in items.items()}}
+        case {"list": items} | {"tuple": items}:
+            return [from_format_1(item) for item in items]
+    return node
+
+
+def _reshaped(record: str, fields: dict[str, Any]) -> dict[str, Any]:
+    match record:
+        case "detector":
+            (aggregator,) = fields["aggregator"].values()
+            parts = {"evidence": aggregator.pop("calibration"), "groups": aggregator.pop("groups")}
+            fields["calibration"] = {"calibration": parts | {"seen": fields.pop("seen")}}
+            fields["levels"] = fields.pop("usual", None)
+            fields.setdefault("accuracy", None)
+        case "input_form":
+            fields["kind"] = "text" if fields["kind"] == "tokens" else fields["kind"]
+        case "accuracy_estimator":
+            fields["reads_input"] = fields.pop("first_feature") == 0
+            del fields["distances"]
+        case "batch":
+            if (tensors := fields["tensors"]["dict"]).keys() == {"evidence", "right"}:
+                tensors["correctness"] = tensors.pop("right")
+        case "stream_state":
+            scores, examples = ([pair[at] for pair in fields["suspects"]] for at in (0, 1))
+            fields["suspects"] = {"suspects": {"scores": scores, "examples": examples}}
+        case "check_state":
+            stream = dict.fromkeys(("detector", "guarantee", "recent", "at_alarm"))
+            stream |= {"sums": fields.pop("sums"), "examples": fields.pop("position")}
+            stream |= {"read": 0, "alarms": 0, "suspects": []}
+            fields["stream"] = {"stream_state": _reshaped("stream_state", stream)}
+    return fields

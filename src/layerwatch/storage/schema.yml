@@ -1,0 +1,310 @@
+# Format 2 of Layerwatch's files; docs/format.md describes the container.
+#
+# A record's name and `fields` are the format: changing either needs a new version and a migration.
+# `python` names the class that holds the record today, and `renamed` maps fields to attributes of
+# another name. Those two may change freely.
+#
+# Types are none, bool, int, float, str, tensor, array, any, a record's or a union's name, and
+# list[T], tuple[T] and dict[T], whose keys are text. "A | B" allows either.
+
+unions:
+  method: default_method | ks_boost_method | baseline_method
+  aggregator: permutation_test | boosted_ks | bonferroni_ks
+  sensors: channel_summaries | sampled_outputs | token_outputs | output_scores
+  preview: array | str
+
+records:
+  # A detector.
+  detector:
+    python: detectors.fitted.FittedDetector
+    fields:
+      settings: settings
+      identity: identity
+      form: input_form
+      aggregator: aggregator
+      calibration: calibration
+      effect_scale: effect_scale
+      tokenizer: tokenizer | none
+      preparation: preparation | none
+      accuracy: accuracy_estimator | none
+      levels: levels | none
+  settings:
+    python: detectors.fitted.Settings
+    fields:
+      method: method
+      alpha: float
+      seed: int
+      layers: list[str] | none
+      batch_size: int | none
+      kind: str | none
+      output: str | none
+      has_forward: bool
+  identity:
+    python: activations.identity.Identity
+    fields:
+      name: str
+      weights: dict[tuple[str]]
+      layers: dict[str]
+  input_form:
+    python: inputs.form.InputForm
+    renamed: {kind: kind_name}
+    fields:
+      kind: str
+      main: str
+      shape: tuple[int]
+      number_type: str
+      ranks: dict[int]
+      time_first: bool
+      batch_size: int
+  calibration:
+    python: detectors.calibration.Calibration
+    fields: {evidence: tensor, groups: tensor | none, seen: tensor}
+  effect_scale:
+    python: detectors.effect.EffectScale
+    fields: {mean: tensor, scale: tensor, weights: tensor, clean: tensor, size: int}
+  tokenizer:
+    python: activations.text.StoredTokenizer
+    fields: {definition: str, pad_token: str | none, eos_token: str | none, model_max_length: float}
+  preparation:
+    python: files.preparation.Preparation
+    fields:
+      size: int | none
+      channels: int | none
+      mean: tuple[float]
+      deviation: tuple[float]
+      columns: list[str] | none
+  accuracy_estimator:
+    python: detectors.accuracy.estimator.AccuracyEstimator
+    fields:
+      opinions: list[second_opinion]
+      reads_input: bool
+      prior: tensor
+      usual: tensor
+      spread: tensor
+      accuracy: float
+      size: int
+      scale: float
+  second_opinion:
+    python: detectors.accuracy.estimator.SecondOpinion
+    fields:
+      probe: list[tensor]
+      blend: tensor
+  levels:
+    python: detectors.cautions.Levels
+    fields: {low: float, high: float, doubt: float, doubt_variance: float}
+
+  # Sensors. Their formulas are part of the format too.
+  tap:
+    python: activations.taps.Tap
+    fields:
+      layer: str
+      call: int
+      example_axis: int
+      channel_axis: int
+      shape: tuple[int]
+  channel_summaries:
+    python: activations.channel_summaries.ChannelSummaries
+    fields:
+      taps: list[tap]
+      logits: tap | none
+      input_width: int
+      meaning: str
+  sampled_outputs:
+    python: activations.sampled_outputs.SampledOutputs
+    fields:
+      taps: list[tap]
+      positions: list[tensor]
+  token_outputs:
+    python: activations.token_outputs.TokenOutputs
+    fields: {channels: sampled_outputs, low: tensor | none, step: tensor | none, log_p: tensor | none}
+  output_scores:
+    python: activations.output_scores.OutputScores
+    fields:
+      logits: tap
+      scores: tuple[str]
+      meaning: str
+
+  # Methods, each with its aggregator.
+  default_method:
+    python: detectors.default.method.Default
+    fields:
+      leave_out: tuple[str]
+      input_summaries: bool
+      without_statistics: tuple[str]
+  permutation_test:
+    python: detectors.default.aggregator.PermutationTest
+    fields:
+      sensors: channel_summaries
+      columns: tensor
+      scorer: scorer
+      weights: dict[float]
+  scorer:
+    python: detectors.default.scorer.Scorer
+    fields:
+      whitenings: dict[whitening]
+      recognizer: recognizer | none
+  whitening:
+    python: detectors.default.whitening.Whitening
+    fields: {mean: tensor, scale: tensor, axes: tensor}
+  recognizer:
+    python: detectors.default.recognizer.Recognizer
+    fields:
+      corruptions: list[str]
+      weights: list[tensor]
+  ks_boost_method:
+    python: detectors.ks_boost.method.KsBoost
+    fields:
+      sensors: int | none
+      keep: int
+      train_on: tuple[str] | none
+      training_windows: int
+      trees: int
+  boosted_ks:
+    python: detectors.ks_boost.aggregator.BoostedKs
+    fields:
+      sensors: sampled_outputs | token_outputs
+      columns: tensor
+      trees: trees
+      importance: dict[float]
+  trees:
+    python: detectors.ks_boost.trees.Trees
+    fields: {features: tensor, borders: tensor, leaves: tensor}
+  baseline_method:
+    python: detectors.baselines.Baseline
+    fields: {name: str, score: str, equal_sizes: bool}
+  bonferroni_ks:
+    python: detectors.baselines.BonferroniKs
+    fields: {sensors: output_scores, columns: tensor, equal_sizes: bool}
+
+  # The answer to a test, an alarm or a check.
+  result:
+    python: detectors.result.Result
+    fields: &result
+      shifted: bool
+      method: str
+      alpha: float | none
+      p_value: float | none
+      effect: float | none
+      layers: dict[float]
+      input_evidence: float | none
+      scores: array
+      suspects: list[int]
+      suspect_scores: list[float]
+      suspect_names: list[str]
+      previews: list[preview]
+      resembles: str | none
+      accuracy: accuracy_estimate | none
+      cautions: list[str]
+  alarm:
+    python: detectors.result.Alarm
+    fields: {<<: *result, at: int, began: int}
+  accuracy_estimate:
+    python: detectors.accuracy.estimate.AccuracyEstimate
+    fields: {value: float, low: float, high: float, reference: float, harmful: bool}
+
+  # The state of a monitor, and of the scheduled check.
+  stream_state:
+    python: detectors.stream.engine.StreamState
+    fields:
+      detector: str | none
+      guarantee: guarantee | none
+      sums: shiryaev_roberts | none
+      examples: int
+      read: int
+      alarms: int
+      recent: batch | none
+      suspects: suspects
+      at_alarm: batch | none
+  guarantee:
+    python: detectors.stream.sequential_test.Guarantee
+    fields: {false_alarm_every: float, block: int}
+  shiryaev_roberts:
+    python: statistics.sequential.ShiryaevRoberts
+    fields:
+      log_sums: tensor
+      rises: tensor
+      starts: tensor
+      last: int
+      open_total: tensor
+      open_size: int
+      open_number: int
+  suspects:
+    python: detectors.suspects.Suspects
+    fields:
+      scores: tuple[float]
+      examples: tuple[batch]
+  batch:
+    python: inputs.batch.Batch
+    fields:
+      tensors: dict[tensor]
+      rows: tensor
+      corruption: str | none
+      texts: list[str] | none
+  check_state:
+    python: lifecycle.checking.CheckState
+    fields:
+      receipts: dict[receipt]
+      version: str | none
+      stream: stream_state
+      recent: image_set | text_set | none
+      shift: dict[any] | none
+  receipt:
+    python: lifecycle.inbox.Receipt
+    fields: {stamp: str, size: int, sha256: str, examples: int}
+  image_set:
+    python: files.image_sets.ImageSet
+    fields: {images: tensor, labels: tensor}
+  text_set:
+    python: files.text_sets.TextSet
+    fields:
+      sources: list[str]
+      targets: list[str]
+
+  # What one stage of a pipeline hands to the next. A run makes these again, so they are not migrated.
+  fitting:
+    python: detectors.fitting.Fitting
+    fields:
+      methods: dict[method]
+      settings: settings
+  readings:
+    python: detectors.method.Readings
+    fields:
+      form: input_form
+      sensors: sensors
+      fit: tensor
+      calibration: tensor
+      corrupted: dict[tensor]
+      rows: dict[tensor]
+      groups: tensor | none
+      seen: tensor
+      classes: tensor | none
+      preparation: preparation | none
+  corrupted:
+    python: detectors.fitting.Corrupted
+    fields:
+      readings: readings
+      batches: list[batch]
+  protocol:
+    python: studies.suite.Protocol
+    fields:
+      reference_size: int
+      splits: int
+      windows: int
+      clean_windows: int
+      sizes: tuple[int]
+      deltas: tuple[float]
+      permutations: int
+      seed: int
+  image_suite:
+    python: studies.suite.Suite
+    fields:
+      versions: dict[tensor]
+      labels: tensor
+      shifts: list[shift]
+  shift:
+    python: studies.suite.Shift
+    fields: {name: str, version: str, family: str, knock_out: bool, only_zero: bool}
+  text_suite:
+    python: studies.text_suite.TextSuite
+    fields:
+      versions: dict[text_set]

@@ -1,0 +1,1 @@
+"""Shift suites, power grids and their baselines. Nothing in production imports them."""

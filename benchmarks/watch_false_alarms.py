@@ -14,29 +14,22 @@ from common import publish, trained
 
 from layerwatch import Detector
 from layerwatch.detectors.calibration import Calibration
-from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
+from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.window import read_window
-from layerwatch.statistics.sequential import ShiryaevRoberts
+from layerwatch.studies.streams import first_alarm
 
 CUT = 3
-CASES = [  # The promise, calibration size, repeats of each frame, block, references, runs.
-    (1000, 120, 1, 1, 100, 5),
-    (1000, 3000, 1, 1, 100, 5),
-    (10_000, 600, 1, 1, 40, 2),
-    (100_000, 600, 1, 1, 20, 1),
-    (1000, 3000, 10, 1, 20, 5),
-    (1000, 3000, 10, 10, 20, 5),
+CASES = [  # The promise, calibration size, references, runs.
+    (1000, 120, 100, 5),
+    (1000, 3000, 100, 5),
+    (10_000, 600, 40, 2),
+    (100_000, 600, 20, 1),
 ]
 
 
-def run_length(test: SequentialTest, population: torch.Tensor, repeats: int, longest: int) -> int:
-    sums = ShiryaevRoberts.empty(test.bets)
-    for rows in torch.arange(longest).split(1000):
-        drawn = torch.randint(len(population), (len(rows) // repeats,)).repeat_interleave(repeats)
-        sums, at = test.advance(sums, population[drawn], rows)
-        if at is not None:
-            return at + 1
-    return longest
+def run_length(fitted: FittedDetector, population: torch.Tensor, every: int) -> float:
+    drawn = population[torch.randint(len(population), (CUT * every,))]
+    return min(CUT * every, first_alarm(fitted, drawn, every))
 
 
 def main() -> None:
@@ -46,21 +39,15 @@ def main() -> None:
     fitted = Detector(subject.model).fit(images[:1000]).fitted
     population = read_window(subject.network, fitted, images[1000:]).readings.tensors["evidence"]
     rows = []
-    for every, size, repeats, block, references, runs in CASES:
+    for every, size, references, runs in CASES:
         means = []
         for _ in range(references):
-            own = replace(
-                fitted, calibration=Calibration(population[torch.randint(len(population), (size,))])
-            )
-            test = SequentialTest(own, Guarantee(every, block))
-            means.append(
-                np.mean([run_length(test, population, repeats, CUT * every) for _ in range(runs)])
-            )
+            clean = Calibration(population[torch.randint(len(population), (size,))])
+            own = replace(fitted, calibration=clean)
+            means.append(np.mean([run_length(own, population, every) for _ in range(runs)]))
         kept = np.mean(np.array(means) >= every)
-        rows.append(
-            (every, size, repeats, block, references, runs, min(means), np.mean(means), kept)
-        )
-    columns = ["promised", "calibration", "repeats", "block", "references", "runs"]
+        rows.append((every, size, references, runs, min(means), np.mean(means), kept))
+    columns = ["promised", "calibration", "references", "runs"]
     publish("watch_false_alarms", pd.DataFrame(rows, columns=[*columns, "worst", "mean", "kept"]))
 
 

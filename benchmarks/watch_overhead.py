@@ -42,7 +42,7 @@ def overhead(
 
 def main() -> None:
     held_out, rows = cifar10()[:1400], []
-    images, labels = (held_out.images / 255).to(DEVICE), held_out.labels
+    images = (held_out.images / 255).to(DEVICE)
     large = functional.interpolate(images[:180], 224, mode="bilinear")
     for name, model, data, size, rounds in (
         ("ResNet-18, 32 px", resnet18(num_classes=10), images, 300, 51),
@@ -50,7 +50,7 @@ def main() -> None:
         ("ResNet-20", resnet20(), images, 300, 51),
     ):
         model.eval().to(DEVICE, memory_format=torch.channels_last)
-        detector = Detector(model).fit(data[:size], labels=labels[:size])
+        detector = Detector(model).fit(data[:size], labels=model(data[:size]).argmax(1))
         for batch in (64, 1):
             batches = list(data[size:].split(batch))[: 16 if batch > 1 else 32]
             batches = [one for one in batches if len(one) == batch]

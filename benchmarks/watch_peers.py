@@ -11,7 +11,7 @@ import torch
 from common import DATA, publish, trained
 
 from layerwatch import Detector
-from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
+from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.window import read_window
 from layerwatch.studies.failing_loudly import failing_loudly
 from layerwatch.studies.streams import first_alarm
@@ -22,10 +22,10 @@ TIMED = ((160, 1), (1024, 64))  # Examples, and their batch size.
 CLEAN_STREAMS, CLEAN_LENGTH, STREAMS = 8, 3000, 4
 
 
-def false_alarm_gap(test: SequentialTest, streams: list[torch.Tensor]) -> float:
+def false_alarm_gap(fitted: FittedDetector, every: float, streams: list[torch.Tensor]) -> float:
     alarms = 0
     for stream in streams:
-        while (gap := first_alarm(test, stream)) < np.inf:
+        while (gap := first_alarm(fitted, stream, every)) < np.inf:
             alarms, stream = alarms + 1, stream[int(gap) :]
     return CLEAN_STREAMS * CLEAN_LENGTH / alarms if alarms else np.inf
 
@@ -75,18 +75,17 @@ def main() -> None:
             for x in parts
         ]
     )
-    tests = [
-        SequentialTest(detector.fitted, Guarantee(every)) for every in (1000, 500, 250, 120, 60)
-    ]
-    gaps = [false_alarm_gap(test, [evidence[rows] for rows in clean]) for test in tests]
+    fitted, promises = detector.fitted, (1000, 500, 250, 120, 60)
+    gaps = [false_alarm_gap(fitted, one, [evidence[rows] for rows in clean]) for one in promises]
     matched = max([0, *(at for at, gap in enumerate(gaps) if gap >= theirs["gap"])])
     added = [added_seconds(detector, model, pool[:n].split(size)) for n, size in TIMED]
     results = [("MMDDriftOnline", theirs["gap"], [theirs["seconds"]] * 2, theirs["delays"])]
     for at in dict.fromkeys((0, matched)):
-        delays = [min(LONGEST, first_alarm(tests[at], evidence[rows], CALM)) for rows in streams]
-        results.append(
-            (f"Layerwatch, {tests[at].guarantee.false_alarm_every}", gaps[at], added, delays)
-        )
+        delays = [
+            min(LONGEST, first_alarm(fitted, evidence[rows], promises[at], CALM))
+            for rows in streams
+        ]
+        results.append((f"Layerwatch, {promises[at]}", gaps[at], added, delays))
     deltas = np.array([delta for _, delta in cases])
     rows = [
         {

@@ -74,3 +74,17 @@ def text_model(kind="bert"):
         ),
     }
     return _fixed(builders[kind])
+
+
+def frames(count, likeness=0.95, features=8):
+    """Standard normal rows, each of which is like the one before."""
+    rows = torch.randn(count, features)
+    for at in range(1, count):
+        rows[at] = likeness * rows[at - 1] + (1 - likeness**2) ** 0.5 * rows[at]
+    return rows
+
+
+def runs(count, length, features=8):
+    """Standard normal rows, in runs that share a quarter of their variance."""
+    rows = 0.5 * torch.randn(count, 1, features) + 0.75**0.5 * torch.randn(count, length, features)
+    return rows.flatten(0, 1)

@@ -61,6 +61,7 @@ _table: &table
 "{track}.harm": {<<: *table, filepath: "${_reporting}/harm.csv"}
 "{track}.accuracy": {<<: *table, filepath: "${_reporting}/accuracy.csv"}
 "{track}.delays": {<<: *table, filepath: "${_reporting}/delays.csv"}
+"{track}.traffic": {<<: *table, filepath: "${_reporting}/traffic.csv"}
 "{track}.quality": {<<: *table, filepath: "${_reporting}/quality.csv"}
 "{track}.documents": {<<: *table, filepath: "${_reporting}/documents.csv"}
 "{track}.suspects": {<<: *table, filepath: "${_reporting}/suspects.csv"}

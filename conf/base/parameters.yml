@@ -61,6 +61,9 @@ image:
   # For the report's table of a monitor's delays.
   false_alarm_every: 100000
 
+  # Traffic in runs. `writers` needs mnist/train_writers.npz in LAYERWATCH_DATA.
+  traffic: {writers: false, references: 2, windows: 40, seed: 1}
+
   # Smaller than the full protocol, so that the run takes under three minutes.
   protocol:
     reference_size: 1500

@@ -36,10 +36,8 @@ translation:
     lines: 200
     width: 1
 
-  # False alarms in document order: the lines in a group, and the windows of each kind.
-  documents:
-    block: 20
-    windows: 200
+  # Traffic in document order. Without `real` documents, `block` consecutive lines stand for one.
+  documents: {real: true, block: 20, references: 3, windows: 40, seed: 1}
 
   protocol:
     reference_size: 8000

@@ -2,6 +2,7 @@ image:
   data: {held_out: 20000}
   training: {width: 64, epochs: 3, batch_size: 256, max_shift: 1}
   protocol: {reference_size: 10000, splits: 5, windows: 30, permutations: 399}
+  traffic: {writers: true, references: 10}
 
 robustness:
   data: {held_out: 10000, last: true}

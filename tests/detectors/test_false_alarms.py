@@ -59,8 +59,35 @@ def test_groups_stop_false_alarms_on_clusters_of_any_size():
     grouped, naive = Detector(mlp()).fit(reference, groups=names), Detector(mlp()).fit(reference)
     windows = [clusters(8, size) for size in (1, 10, 30) for _ in range(30)]
     assert np.mean([grouped.test(*window).shifted for window in windows]) < 0.13
-    assert np.mean([naive.test(rows).shifted for rows, _ in windows]) > 0.5
+    for unnamed in (grouped, naive):
+        assert np.mean([unnamed.test(rows).shifted for rows, _ in windows]) < 0.13
     assert grouped.test(*clusters(20, 10, move=1)).shifted
+
+
+def test_a_group_that_the_window_cuts_short_does_not_alarm():
+    def writers(count):
+        rows = 0.4 * torch.randn(count, 1, 8) + torch.randn(count, 50, 8)
+        return rows.flatten(0, 1), torch.arange(count).repeat_interleave(50)
+
+    reference, names = writers(150)
+    detector = Detector(mlp()).fit(reference, groups=names)
+    windows = [[part[48:152] for part in writers(4)] for _ in range(150)]
+    assert np.mean([detector.test(*window).shifted for window in windows]) < 0.1
+
+
+def test_a_window_far_larger_than_the_reference_says_so(table_detector):
+    result = table_detector.test(torch.randn(5000, 8))
+    assert "8.3 times the calibration set" in result.cautions[0]
+    assert table_detector.test(torch.randn(5000, 8) + 0.3).shifted
+
+
+def test_twenty_gross_outliers_are_found_in_ten_thousand(table_detector):
+    window = torch.randn(10_000, 8)
+    assert not table_detector.test(window).shifted
+    window[::500] *= 12
+    result = table_detector.test(window)
+    assert result.shifted
+    assert all(row % 500 == 0 for row in result.suspects)
 
 
 def test_a_small_alpha_is_reached_or_refused():

@@ -21,6 +21,7 @@ SMALL_STUDY = {
         yaml.safe_load((ROOT / "conf/base/parameters.yml").read_text())["image"]["methods"].keys()
         - {"default", "bbsd"}
     ),
+    "traffic": {"references": 1, "windows": 2},
     "shifts": {"largest_epsilon": 0.01},
     "protocol": {
         "reference_size": 200,

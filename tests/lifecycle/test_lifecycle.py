@@ -133,6 +133,29 @@ def test_evidence_adds_up_over_checks_of_one_image(retraining, old, inbox):
     assert result.headline.startswith("Shift at")
 
 
+@pytest.mark.parametrize("checks", [1, 4])
+def test_a_burst_in_a_backlog_is_found_however_it_is_divided(retraining, old, inbox, checks):
+    images = old.training.images[:3000].clone()
+    images[2800:2830] = 255 - images[2800:2830]
+    for index, part in enumerate(images.split(750)):
+        deliver(inbox / f"arrivals/{index}.npz", part)
+        entry = check(retraining)[0] if checks > 1 or index == 3 else {"shifted": False}
+        assert entry["shifted"] == (index == 3)
+    alarm = Result.load(Path(retraining.settings.store) / entry["result"])
+    assert 2800 <= alarm.at < 2830
+    assert alarm.suspect_names[0].startswith("3.npz, example 5")
+
+
+def test_sorted_files_and_repeats_start_no_retraining(retraining, old, inbox):
+    deliver(inbox / "arrivals/a.npz", old.gate.images[old.gate.labels.argsort()])
+    deliver(inbox / "arrivals/b.npz", torch.zeros_like(old.gate.images[:64]))
+    assert not check(retraining)[0]["shifted"]
+    deliver(inbox / "arrivals/c.npz", old.gate.images[:1].expand(400, -1, -1, -1))
+    entry = check(retraining)[0]
+    assert (entry["shifted"], entry["resembles"], entry["retrain"]) == (True, "repeats", False)
+    assert "Nothing to learn from" in retraining.run().notes[-1]
+
+
 def audited(model):
     printed = CliRunner().invoke(main, ["audit", "--env=mine", "--json", f"--model={model}"]).stdout
     return {one["name"]: (one["answer"], one["source"]) for one in json.loads(printed)["questions"]}

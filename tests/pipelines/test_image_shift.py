@@ -74,6 +74,15 @@ def test_accuracy_and_delays(reporting):
     assert delays.loc[("none", 0), "caught"] == 0
 
 
+def test_filmed_digits_raise_no_false_alarms_and_their_shift_is_found(reporting):
+    traffic = pd.read_csv(reporting / "traffic.csv").set_index(["stream", "n"])
+    assert traffic["run_length"].between(8, 30).all()
+    assert traffic.loc[("none", 30), "flagged"] <= 0.1
+    assert traffic.loc[("none", 30), "alarms"] == 0
+    assert traffic.loc[("dimmed", 300), "flagged"] == 1
+    assert traffic.loc[("dimmed", 300), "slowest_alarm"] < 1000
+
+
 def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits, monkeypatch):
     project = reporting.parents[3]
     models = project / "data/06_models/image_shift/mine"

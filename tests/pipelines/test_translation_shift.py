@@ -33,7 +33,10 @@ def test_the_tables_of_the_report(reporting):
     }
     quality = pd.read_csv(reporting / "quality.csv")
     assert list(quality["set"]) == ["none", "none", "chat", "length_matched"]
-    assert set(pd.read_csv(reporting / "documents.csv")["groups"]) == {True, False}
+    flagged = (
+        pd.read_csv(reporting / "documents.csv").query("n == 20").set_index("stream")["flagged"]
+    )
+    assert flagged["none"] < 0.3 < 0.9 < flagged["chat"]
 
 
 def test_a_sentence_stays_text_in_the_page_and_in_the_table(reporting):

@@ -9,13 +9,14 @@ from layerwatch.statistics.sequential import Bet, Bets, ShiryaevRoberts, mean_bo
 ALTERNATIVES = [Bet(0, one, 1) for one in ((1, 0.25), (1, 1), (0.1, 3))]
 
 
-def first_alarm(bets, scores, every, block=1, chunk=5000):
+def first_alarm(bets, scores, every, run_length=1, chunk=5000):
     sums = ShiryaevRoberts.empty(bets)
     for rows in torch.arange(len(scores)).split(chunk):
-        sums, at = sums.advance(bets, scores[rows], rows, every, block)
-        if at is not None:
-            break
-    return at, sums
+        terms = bets(scores[rows]) / run_length
+        sums, _, crossed = sums.advance(bets, terms, rows, torch.ones_like(rows), every)
+        if crossed:
+            return sums.last, sums
+    return None, sums
 
 
 @pytest.mark.parametrize("risk", [0.05, 0.001])
@@ -61,7 +62,7 @@ def test_clean_streams_far_longer_than_the_reference_keep_the_rate(draw):
     assert np.median(lengths) > 500
 
 
-def test_blocks_keep_the_rate_on_repeated_frames():
+def test_tempering_keeps_the_rate_on_repeated_frames():
     bets = Bets.fit(torch.randn(2000, 1), ALTERNATIVES)
     streams = [torch.randn(400, 1).repeat_interleave(25, 0)[7:] for _ in range(20)]
     plain, blocked = (

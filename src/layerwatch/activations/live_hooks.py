@@ -1,9 +1,8 @@
 """Read sensors from the user's own forward passes, without waiting for the device."""
 
 import inspect
-import itertools
 import math
-import sys
+import random
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,6 +12,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from layerwatch.activations.attachments import listen_to, wrap_forward
+from layerwatch.activations.blindness import (
+    TwinLookout,
+    outside_graphs,
+    recompile,
+    unless_in_whole_graph,
+)
 from layerwatch.activations.channel_summaries import ChannelSummaries, Moments
 from layerwatch.activations.network import OWN_PASS, Network
 from layerwatch.activations.taps import TapReader
@@ -68,54 +74,60 @@ class LiveHooks:
         self._mode_matters = [one for one in self._root.modules() if _differs_in_training(one)][:1]
         tapped = sum(math.prod(tap.shape) for tap in sensors.all_taps)
         self._largest_raw = _MOST_RAW_VALUES * math.prod(form.shape) / tapped
-        self._turns = itertools.count()
-        self._current = threading.local()
+        self._layers = {tap.layer for tap in sensors.all_taps} - {network.output_name}
+        # A fixed turn would fall into step with clients that take turns.
+        self._offsets, self._current = random.Random(0), threading.local()
+        self._may_run = unless_in_whole_graph(report)
+        self._start, self._finish = self._guarded(self._begin), self._guarded(self._end)
 
     def attach(self) -> ExitStack:
         """Closing the result takes the hooks off."""
-        hooks, network = ExitStack(), self._network
-        for name in {tap.layer for tap in self._sensors.all_taps} - {network.output_name}:
-            hook = self._guarded(self._listen, name)
-            hooks.enter_context(network.layers[name].register_forward_hook(hook))
+        undo, network = ExitStack(), self._network
+        recompile()
+        undo.callback(recompile)
+        for name in self._layers:
+            listen_to(network.layers[name], self._guarded(self._listen, name), undo)
         if network.forward is None:
-            begin = self._guarded(self._begin)
-            hooks.enter_context(self._root.register_forward_pre_hook(begin, with_kwargs=True))
-            hooks.enter_context(self._root.register_forward_hook(self._guarded(self._end)))
-        if network.compiled:  # Graphs that were compiled earlier know nothing of new hooks.
-            torch.compiler.reset()
-            hooks.callback(torch.compiler.reset)
-        return hooks
+            wrap_forward(self._root, self._around, undo)
+        self._lookout = TwinLookout(network.model, self._report)
+        undo.callback(self._lookout.close)
+        return undo
 
     def run(self, batch: Any) -> Any:
-        """The user's own `forward` takes no hooks, so it is called from here."""
+        """The user's own `forward` cannot be wrapped, so it is called from here."""
         inputs = dict(batch) if isinstance(batch, Mapping) else {PLAIN: batch}
         if self._network.forward is None:
             return self._network.call(inputs)
-        self._guarded(self._begin)(self._root, (batch,), {})
-        output = self._network.call(inputs)
-        self._guarded(self._end)(self._root, (), output)
+        return self._around(lambda _: self._network.call(inputs), batch)
+
+    def _around(self, forward: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        self._start(arguments, keywords)
+        output = forward(*arguments, **keywords)
+        self._finish(output)
         return output
 
     def _guarded(self, work: Callable[..., None], *first: Any) -> Callable[..., None]:
-        def hook(module: nn.Module, *arguments: Any) -> None:
+        @outside_graphs
+        def safely(*arguments: Any) -> None:
             try:
                 work(*first, *arguments)
             except Exception as error:
                 self._current.capture = None
                 self._report(error)
 
-        return torch.compiler.disable(hook) if "torch._dynamo" in sys.modules else hook
+        return lambda *arguments: safely(*arguments) if self._may_run() else None
 
     def _begin(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self._current.capture = None
+        self._current.capture, self._current.strays = None, None
         if OWN_PASS.get():
             return
+        self._lookout.close()
         if any(layer.training for layer in self._mode_matters):
             raise InputError("The model is in training mode, so its activations are not read.")
         inputs = self._inputs(arguments, keywords)
         size = len(inputs[self._form.main])
         step = max(1, size // max(_FEWEST_READ, math.ceil(self._share * size)))
-        chosen = slice(next(self._turns) % step, None, step)
+        chosen = slice(self._offsets.randrange(step), None, step)
 
         raw = size < _FEWEST_READ and inputs[self._form.main].numel() <= self._largest_raw
 
@@ -145,13 +157,26 @@ class LiveHooks:
             return {key: tensor[None] for key, tensor in inputs.items()}
         return {key: x.transpose(0, 1) for key, x in inputs.items()} if form.time_first else inputs
 
-    def _listen(self, layer: str, arguments: Any, output: Any) -> None:
+    def _listen(self, layer: str, output: Any) -> None:
         if capture := getattr(self._current, "capture", None):
             capture[0].listen(layer, output)
+        elif (
+            not OWN_PASS.get()
+            and (strays := vars(self._current).setdefault("strays", set())) is not None
+        ):
+            # Layers that ran outside any call. A few may be shared with a decoder, but not all.
+            strays.add(layer)
+            if strays == self._layers:
+                strays.clear()
+                raise InputError(
+                    "The model's layers ran outside its forward, so nothing could be read. Call "
+                    "the model itself, or fit with forward= and call monitor.run(batch)."
+                )
 
-    def _end(self, arguments: Any, output: Any) -> None:
-        self._listen(self._network.output_name, arguments, output)
+    def _end(self, output: Any) -> None:
+        self._current.strays = set()
         if capture := getattr(self._current, "capture", None):
+            capture[0].listen(self._network.output_name, output)
             self._current.capture = None
             reader, size, rows, inputs, raw = capture
             self._deliver(Capture(size, rows, inputs, raw, reader.readings()))

@@ -54,10 +54,6 @@ class Network:
     def __init__(self, model: nn.Module, tokenizer: Any = None, forward: Any = None) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
-        self.compiled = any(
-            hasattr(one, "_orig_mod") or one._compiled_call_impl is not None
-            for one in model.modules()
-        )
         model = getattr(model, "_orig_mod", model)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
         self.model: nn.Module = model.get_submodule("module") if parallel else model

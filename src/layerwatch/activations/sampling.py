@@ -15,16 +15,19 @@ def uniform_hash(numbers: torch.Tensor, seed: int) -> torch.Tensor:
 
 
 class Reservoir:
-    """A uniform sample of at most `capacity` rows from a stream of any length."""
+    """A uniform sample of at most `capacity` rows from a stream of any length.
 
-    def __init__(self, capacity: int, seed: int) -> None:
-        self._capacity, self._seed = capacity, seed
+    Rows are taken or left in whole stretches of `stretch`.
+    """
+
+    def __init__(self, capacity: int, seed: int, stretch: int = 1) -> None:
+        self._capacity, self._seed, self._stretch = capacity, seed, stretch
         self._batches: list[Batch] = []
         self._count = 0
         self._cut = 1.0
 
     def add(self, batch: Batch) -> None:
-        kept = batch.take(uniform_hash(batch.rows, self._seed) <= self._cut)
+        kept = batch.take(self._tickets(batch.rows) <= self._cut)
         if len(kept):
             self._batches.append(kept)
             self._count += len(kept)
@@ -36,8 +39,11 @@ class Reservoir:
             self._shrink()
         return self._batches
 
+    def _tickets(self, rows: torch.Tensor) -> torch.Tensor:
+        return uniform_hash(rows // self._stretch, self._seed)
+
     def _shrink(self) -> None:
-        tickets = uniform_hash(torch.cat([batch.rows for batch in self._batches]), self._seed)
+        tickets = self._tickets(torch.cat([batch.rows for batch in self._batches]))
         self._cut = float(tickets.kthvalue(self._capacity).values)
         old, self._batches, self._count = self._batches[::-1], [], 0
         while old:

@@ -17,7 +17,7 @@ _NATURAL_REPEATS = 0.01
 def fingerprints(batch: Batch) -> torch.Tensor:
     """One whole number a row, equal for equal examples."""
     values = torch.cat([t.reshape(len(batch), -1).float() for t in batch.tensors.values()], 1)
-    return (values.view(torch.int32) * _multipliers(values.shape[1])).sum(1)
+    return (values.view(torch.int32) * _multipliers(values.shape[1]).to(values.device)).sum(1)
 
 
 @lru_cache(maxsize=8)

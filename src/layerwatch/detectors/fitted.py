@@ -84,7 +84,7 @@ class FittedDetector:
             Identity.of(network),
             readings.form,
             aggregator,
-            Calibration(evidence, groups, readings.seen),
+            Calibration(evidence, groups, readings.seen, readings.run_length, readings.repeats),
         )
         tokenizer, accuracy = (
             StoredTokenizer.of(network.tokenizer),
@@ -104,7 +104,9 @@ class FittedDetector:
     def p_value(
         self, evidence: torch.Tensor, draws: int, groups: torch.Tensor | None = None
     ) -> float:
-        clean, units = self.calibration.units(evidence, groups)
+        clean, units, _ = self.calibration.units(
+            evidence, groups, None, self.aggregator.follows_runs
+        )
         return self.aggregator.p_value(clean, units, draws, self.settings.seed)
 
     def estimate_accuracy(

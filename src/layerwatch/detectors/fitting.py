@@ -143,7 +143,7 @@ class Fitting:
     def _for_each(self, work: Callable[[str, Method], T]) -> dict[str, T]:
         """Equal methods under several names are worked on once."""
         done: dict[str, T] = {}
-        for name, method in progress(self.methods.items(), "Methods"):
+        for name, method in self.methods.items():
             twin = next((other for other in done if self.methods[other] == method), None)
             done[name] = work(name, method) if twin is None else done[twin]
         return done

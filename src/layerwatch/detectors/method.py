@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 
@@ -12,6 +12,7 @@ from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import Sensors
 from layerwatch.activations.survey import Survey
 from layerwatch.detectors.calibration import Calibration
+from layerwatch.detectors.repeats import RepeatRates
 from layerwatch.files.preparation import Preparation
 from layerwatch.inputs.form import InputForm
 from layerwatch.statistics.sequential import Bet
@@ -38,6 +39,8 @@ class Readings(Generic[S]):
     rows: dict[str, torch.Tensor] = field(default_factory=dict)
     groups: torch.Tensor | None = None
     seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    run_length: float = 1.0
+    repeats: RepeatRates = field(default_factory=RepeatRates)
     classes: torch.Tensor | None = None
     preparation: Preparation | None = None
 
@@ -61,6 +64,9 @@ class Description(NamedTuple):
 @dataclass(frozen=True)
 class Aggregator(ABC):
     """A fitted method. It reads `sensors`, which were at `columns` among the readings."""
+
+    # Whether `p_value` uses the calibration's resampler. Published methods are left as published.
+    follows_runs: ClassVar[bool] = False
 
     sensors: Sensors
     columns: torch.Tensor

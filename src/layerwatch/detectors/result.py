@@ -28,14 +28,17 @@ class Result:
             A monitor does not measure it.
         layers: Each layer's evidence, as minus log10 of an approximate p-value.
         input_evidence: The same for summaries of the input itself.
+        independent: How many independent examples there were, once a run or a group and all
+            repeats of one input each count as one.
         scores: One for each example, in the data's order; higher is more suspect.
         suspects: The rows of the most suspect examples, worst first.
         suspect_scores: Their scores.
         suspect_names: What reports call them: a file, a line or a row.
         previews: An image or a text for each of them.
-        resembles: The corruption that a shifted window is like, if there is one.
+        resembles: The corruption that a shifted window is like, if there is one, or `repeats`
+            if it holds nothing but repeats.
         accuracy: The estimate with its interval, for a classifier fitted with labels.
-        cautions: Mistakes that could explain the shift.
+        cautions: Mistakes that could explain the shift, and limits of the reference.
     """
 
     shifted: bool
@@ -45,6 +48,7 @@ class Result:
     effect: float | None = None
     layers: dict[str, float]
     input_evidence: float | None
+    independent: int
     scores: np.ndarray
     suspects: list[int]
     suspect_scores: list[float]
@@ -96,6 +100,8 @@ class Result:
             facts["felt in"] = ", ".join(felt) or "no one layer"
             facts["resembles"] = self.resembles or "no known corruption"
             facts["suspects"] = ", ".join(self.suspect_names[:5])
+        if self.independent < self.size:
+            facts["worth"] = f"{self.independent:,} independent examples, given runs and repeats"
         if self.accuracy is not None:
             facts["accuracy"] = str(self.accuracy)
         if self.cautions:
@@ -113,6 +119,7 @@ class Result:
         ranked = zip(self.suspects, self.suspect_names, self.suspect_scores, strict=True)
         suspects = [{"row": row, "name": name, "score": score} for row, name, score in ranked]
         return {key: getattr(self, key) for key in plain} | {
+            "independent": self.independent,
             "input_evidence": self.input_evidence,
             "estimated_accuracy": self.estimated_accuracy,
             "accuracy": self.accuracy and asdict(self.accuracy),

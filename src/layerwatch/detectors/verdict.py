@@ -9,10 +9,13 @@ from layerwatch.activations.sensors import INPUT
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.groups import require_one_each
 from layerwatch.detectors.method import Explanation
+from layerwatch.detectors.repeats import FEW_INPUTS, REPEATS
 from layerwatch.detectors.result import Result
 from layerwatch.detectors.suspects import Suspects
 from layerwatch.detectors.window import Window
 from layerwatch.inputs.batch import Batch
+
+_FEWEST_FROZEN = 20
 
 
 def judge_window(
@@ -22,22 +25,40 @@ def judge_window(
     tolerance: float,
     tokenizer: Any,
 ) -> Result:
-    alpha, aggregator, readings = fitted.settings.alpha, fitted.aggregator, window.readings
+    alpha, aggregator, calibration = fitted.settings.alpha, fitted.aggregator, fitted.calibration
     require_one_each("groups", groups, len(window.scores))
-    own_groups = None if groups is None else groups[readings.rows]
-    clean, units = fitted.calibration.units(readings.tensors["evidence"], own_groups)
+    counted = calibration.repeats.counted(window.readings.tensors["prints"])
+    kept, size = int(counted.sum()), len(counted)
+    distinct = len(window.readings.tensors["prints"].unique())
+    frozen = max(kept, distinct) <= min(FEW_INPUTS, size / _FEWEST_FROZEN)
+    readings = (
+        window.readings if kept == size else window.readings.take(counted if kept else slice(1))
+    )
+    own = None if groups is None else groups[readings.rows], readings.tensors.get("answers")
+    clean, units, independent = calibration.units(
+        readings.tensors["evidence"], *own, aggregator.follows_runs
+    )
     clean.require_reachable(alpha, len(units))
     draws = max(2000, math.ceil(10 / alpha)) - 1
-    p_value = aggregator.p_value(clean, units, draws, fitted.settings.seed)
+    p_value = aggregator.p_value(clean, units, draws, fitted.settings.seed) if kept else 1.0
+    p_value = 1 / (draws + 1) if frozen else p_value
     explanation, shifted = aggregator.explain(clean, units), p_value <= alpha
+    cautions = window.cautions(fitted, explanation.sources) if shifted else []
+    cautions += clean.limits(alpha, len(units)) if aggregator.follows_runs else []
+    facts = findings(fitted, shifted, readings, explanation, window.suspects, tolerance, tokenizer)
+    facts |= {"cautions": cautions} | (frozen_findings(len(window.scores)) if frozen else {})
+    scores, effect = window.scores.numpy(), window.effect
     return Result(
-        **findings(fitted, shifted, readings, explanation, window.suspects, tolerance, tokenizer),
-        alpha=alpha,
-        p_value=p_value,
-        effect=window.effect,
-        scores=window.scores.numpy(),
-        cautions=window.cautions(fitted, explanation.sources) if shifted else [],
+        **facts, alpha=alpha, p_value=p_value, effect=effect, scores=scores, independent=independent
     )
+
+
+def frozen_findings(examples: int) -> dict[str, Any]:
+    """So few inputs say nothing of accuracy, and are no reason to retrain."""
+    caution = (
+        f"{examples:,} examples are nothing but repeats of a few inputs. Is the source frozen?"
+    )
+    return {"resembles": REPEATS, "cautions": [caution], "accuracy": None}
 
 
 def findings(

@@ -8,10 +8,10 @@ import torch
 from layerwatch.activations.feed import feed
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampling import Reservoir
-from layerwatch.activations.sensors import read, require_finite
+from layerwatch.activations.sensors import CLASSES, read, require_finite, runs_of
 from layerwatch.detectors.cautions import Levels, example_levels
-from layerwatch.detectors.copies import fingerprints
 from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.repeats import both_prints
 from layerwatch.detectors.suspects import Suspects
 from layerwatch.errors import InputError
 from layerwatch.inputs.batch import Batch, join
@@ -47,12 +47,14 @@ def read_window(network: Network, fitted: FittedDetector, data: Any) -> Window:
     form, sensors, scale = fitted.form, fitted.aggregator.sensors, fitted.effect_scale
     tested, sums = Reservoir(MOST_TESTED, fitted.settings.seed), torch.zeros_like(scale.clean)
     scored, suspects, shapes = [], Suspects(), set()
+    softmax = runs_of(sensors.sources).get(CLASSES)
     # A model or data set that draws random numbers must not repeat the reference's.
     with network.undisturbed(fitted.settings.seed + 1):
         for batch in progress(feed(network, form, data), "Reading batches"):
             values = read(sensors, network, form, batch)
             require_finite(sensors, values, batch.rows)
-            more = {"prints": fingerprints(batch), "levels": example_levels(form, sensors, values)}
+            more = both_prints(form, batch) | {"levels": example_levels(form, sensors, values)}
+            more |= {"answers": values[:, softmax].argmax(1)} if softmax else {}
             tested.add(readings := Batch(fitted.reduce(values) | more, batch.rows))
             scores = fitted.scores(readings.tensors["evidence"])
             scored.append(Batch({"scores": scores}, batch.rows))
@@ -62,5 +64,5 @@ def read_window(network: Network, fitted: FittedDetector, data: Any) -> Window:
         raise InputError("The window is empty, or is a generator that has run already.")
     sample, scores = join(tested.sample()).in_order(), join(scored).in_order().tensors["scores"]
     own, levels = sample.tensors, Levels.of(sample.tensors.pop("levels"))
-    own["evidence"] = fitted.calibration.replace_seen(own["evidence"], own.pop("prints"))
+    own["evidence"] = fitted.calibration.replace_seen(own["evidence"], own.pop("whole"))
     return Window(sample, scores, scale.effect(sums, len(scores)), suspects, levels, shapes)

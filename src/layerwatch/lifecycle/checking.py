@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from layerwatch.activations.sensors import INPUT
+from layerwatch.detectors.repeats import REPEATS
 from layerwatch.detectors.result import Result
-from layerwatch.detectors.stream.engine import StreamEngine, StreamState
+from layerwatch.detectors.stream.engine import StreamEngine
 from layerwatch.detectors.stream.sequential_test import Guarantee
-from layerwatch.detectors.suspects import Suspects
-from layerwatch.detectors.window import MOST_TESTED, read_window
+from layerwatch.detectors.stream.state import StreamState
+from layerwatch.detectors.window import MOST_TESTED
 from layerwatch.files.locations import Location
+from layerwatch.lifecycle.deliveries import judge_delivery
 from layerwatch.lifecycle.inbox import Delivery, Receipt, collect
 from layerwatch.lifecycle.journal import Entry, Journal
 from layerwatch.lifecycle.settings import Lifecycle
@@ -110,56 +111,28 @@ class Checks:
     def _test(
         self, track: Track, version: Version, state: CheckState, new: Delivery
     ) -> tuple[CheckState, dict[str, Any], Result]:
-        settings, parts = self.settings.checking, list(new.examples.values())
-        examples = type(parts[0]).join(parts)
-        subject, fitted = track.build(version.load("weights")), version.load("detector")
+        settings, fitted = self.settings.checking, version.load("detector")
+        subject = track.build(version.load("weights"))
         guarantee = Guarantee(settings.false_alarm_every, settings.block)
         engine = StreamEngine(
             fitted, guarantee, state.stream, settings.tolerance, subject.network.tokenizer
         )
-        first = engine.count(len(examples))
-        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(first))
-        # Files are often sorted, as by class. Correlated traffic must keep its order.
-        read = order if settings.block == 1 else order.sort().values
-        window = read_window(subject.network, fitted, track.inputs(subject, examples[read]))
-        readings, *suspects = (
-            replace(one, rows=first + one.rows)
-            for one in (window.readings, *window.suspects.examples)
-        )
-        engine.add(readings, suspects)
-        # Quiet checks are many, and keep no inputs.
-        result = engine.alarm() or engine.quiet_result(readings, Suspects())
-        if result.shifted:
-            sources = {INPUT: result.input_evidence or 0} | result.layers
-            result = replace(result, cautions=window.cautions(fitted, sources))
-            engine.reset()
-        origins = [
-            f"{file}, example {at}"
-            for file, some in new.examples.items()
-            for at in range(len(some))
-        ]
-        names = [
-            origins[read[row - first]] if row >= first else "an earlier check"
-            for row in result.suspects
-        ]
-        result, shifted = replace(result, effect=window.effect, suspect_names=names), result.shifted
-        large = shifted and window.effect > settings.effect_threshold
-        facts = {
-            "examples": len(examples),
-            "retrain": large if result.harmful is None else result.harmful,
-        }
-        facts |= {key: getattr(result, key) for key in _IN_HISTORY}
-        recent = examples[order]
+        result, examples = judge_delivery(engine, track, subject, fitted, new.examples)
+        # A frozen source is announced, but is nothing to learn from.
+        shifted = result.shifted and result.resembles != REPEATS
+        large = shifted and (result.effect or 0) > settings.effect_threshold
+        facts = {key: getattr(result, key) for key in _IN_HISTORY}
+        facts["examples"] = sum(map(len, new.examples.values()))
+        facts["retrain"] = large if result.harmful is None else result.harmful
+        generator = torch.Generator().manual_seed(state.stream.examples)
+        recent = examples[torch.randperm(len(examples), generator=generator)]
         if state.recent is not None and (state.shift or not shifted):
             recent = type(recent).join([recent, state.recent])
         if shifted and state.shift and state.shift["resembles"] != result.resembles:
             recent = recent[: len(examples)]
         shift = dict(facts) if shifted else state.shift
-        return (
-            replace(state, stream=engine.state, recent=recent[:_RECENT], shift=shift),
-            facts,
-            result,
-        )
+        state = replace(state, stream=engine.snapshot(), recent=recent[:_RECENT], shift=shift)
+        return state, facts, result
 
     def unannounced(self) -> list[Entry]:
         """Shifts whose event may not have gone out, as when a run died just after its commit."""

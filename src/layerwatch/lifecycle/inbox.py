@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from natsort import natsorted
+
 from layerwatch.errors import FileError, InputError
 from layerwatch.files.locations import Location, Stamp
 from layerwatch.lifecycle.track import Examples, Track
@@ -44,7 +46,9 @@ def collect(
     A file that has grown gives only its new examples, and one that was replaced gives them all.
     """
     delivery, count, files = Delivery(), 0, folder.files()
-    for name in sorted(filter(track.takes, files), key=lambda name: files[name].modified):
+    for name in sorted(
+        natsorted(filter(track.takes, files)), key=lambda name: files[name].modified
+    ):
         known, stamp = receipts.get(name), files[name]
         if known and known.stamp == repr(stamp):
             continue

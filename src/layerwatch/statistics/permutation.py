@@ -46,6 +46,27 @@ def permuted_sums(rows: torch.Tensor, size: int, draws: int, seed: int) -> torch
     return functional.embedding_bag(subsets, blocks, mode="sum") + size % length * rows.mean(0)
 
 
+def rotated_sums(rows: torch.Tensor, size: int, draws: int, run_length: float) -> torch.Tensor:
+    """Column sums over the last `size` rows, then over stretches as long all around their circle.
+
+    Unlike a permutation, that keeps each row among its neighbours. A stretch across either end of
+    the window lacks the dependence between its two parts, so its deviation is scaled up for that.
+    """
+    total, centred = len(rows), rows - (mean := rows.mean(0))
+    count = min(total, draws + 1)
+    ends = (total - torch.arange(count) * total // count) % total
+    before = functional.pad(centred.T.cumsum(1), (1, 0)).T
+    sums = before[ends] - before[(ends - size) % total]
+    clean = centred[: total - size] - centred[: total - size].mean(0)
+    likeness = ((clean[1:] * clean[:-1]).sum(0) / (clean.square().sum(0) + 1e-9)).clamp_min(0)
+    # By length: what an autoregression with such runs adds to the variance of a sum.
+    decay = max(0, 1 - 2 / max(run_length - 1, 1e-9)) ** torch.arange(size - 1)
+    added = functional.pad(2 * decay.cumsum(0).cumsum(0), (2, 0))
+    inside = (size - torch.minimum(ends, total - ends)).clamp_min(0)
+    parts = (added[inside] + added[size - inside])[:, None] * likeness
+    return sums * ((size + added[size] * likeness) / (size + parts)).sqrt() + size * mean
+
+
 def _draw_blocks(total: int, size: int, length: int, seed: int) -> torch.Tensor:
     """Rows of `length` random indices from one side each. Fewer than a block are left over."""
     generator = np.random.default_rng([seed, total, size, length])

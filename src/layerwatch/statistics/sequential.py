@@ -46,8 +46,9 @@ class Bets:
     log_prior: torch.Tensor
 
     @classmethod
-    def fit(cls, clean: torch.Tensor, bets: list[Bet]) -> "Bets":
-        size = len(clean)
+    def fit(cls, clean: torch.Tensor, bets: list[Bet], run_length: float = 1) -> "Bets":
+        """Clean rows that come in runs are as sure as one row from each run would be."""
+        size = max(1, round(len(clean) / run_length))
         ranks = np.unique(np.append((_CUTS * (size + 1)).round().clip(1, size), size)).astype(int)
         gaps = np.diff(ranks, prepend=0, append=size + 1)
         _, alternatives, weights, _ = zip(*bets, strict=True)
@@ -59,7 +60,14 @@ class Bets:
         tables = {one: _log_e_values(gaps, one, risk) for one in set(alternatives)}
         prior = torch.tensor(weights, dtype=torch.float64)
         return cls(
-            *(columns, signs, (clean[:, columns] * signs).sort(0).values[ranks - 1].T.contiguous()),
+            *(
+                columns,
+                signs,
+                (clean[:, columns] * signs)
+                .sort(0)
+                .values[ranks * len(clean) // size - 1]
+                .T.contiguous(),
+            ),
             scores,
             torch.from_numpy(np.stack([tables[one] for one in alternatives])),
             (prior / prior.sum()).log(),
@@ -97,22 +105,18 @@ def mean_bound(values: np.ndarray, gaps: np.ndarray, risk: float) -> float:
 class ShiryaevRoberts:
     """Each bet's log Shiryaev-Roberts sum, its rise from its lowest point, and where that began.
 
-    `last` is the position of the latest term, and `open_*` describe a block that is not
-    complete: the sum of its e-values, and how many were read in which block.
+    `last` is the position of the latest term.
     """
 
     log_sums: torch.Tensor
     rises: torch.Tensor
     starts: torch.Tensor
     last: int
-    open_total: torch.Tensor
-    open_size: int = 0
-    open_number: int = 0
 
     @classmethod
     def empty(cls, bets: Bets, position: int = 0) -> "ShiryaevRoberts":
         zeros = torch.zeros_like(bets.log_prior)
-        return cls(zeros - torch.inf, zeros, zeros.long() + position, position - 1, zeros)
+        return cls(zeros - torch.inf, zeros, zeros.long() + position, position - 1)
 
     def level(self, bets: Bets) -> float:
         """The logarithm of the sum that is held against the threshold."""
@@ -122,48 +126,28 @@ class ShiryaevRoberts:
         """Where the leading bet began to win."""
         return int(self.starts[(self.log_sums + bets.log_prior).argmax()])
 
+    def tempered(self, power: float) -> "ShiryaevRoberts":
+        """As if each e-value so far had been raised to this power."""
+        return replace(self, log_sums=self.log_sums * power, rises=self.rises * power)
+
     def advance(
-        self, bets: Bets, scores: torch.Tensor, positions: torch.Tensor, every: float, block: int
-    ) -> tuple["ShiryaevRoberts", int | None]:
-        """Take examples at rising stream positions; stop at the one that alarms, if one does."""
-        terms, ends, sums = bets(scores), positions, self
-        if block > 1:
-            terms, ends, sums = self._in_blocks(terms, positions, block)
-        if not len(ends):
-            return sums, None
-        before = torch.cat([torch.tensor([sums.last]), ends[:-1]])
-        walk = torch.nn.functional.pad(terms.cumsum(1), (1, 0))
-        # A term stands for every example since the one before it, read or not.
-        entries = (ends - before).double().log() - walk[:, :-1]
-        paths = torch.cat([sums.log_sums[:, None], entries], 1).logcumsumexp(1)[:, 1:] + walk[:, 1:]
-        crossed = ((paths + bets.log_prior[:, None]).logsumexp(0) >= math.log(every)).nonzero()
-        stop = int(crossed[0]) + 1 if len(crossed) else len(ends)
-        lowest, at = torch.cat([-sums.rises[:, None], walk[:, 1 : stop + 1]], 1).min(1)
-        starts = torch.where(at == 0, sums.starts, ends[(at - 1).clamp_min(0)] + 1)
-        last = int(ends[stop - 1])
-        log_sums, rises = paths[:, stop - 1].clone(), walk[:, stop] - lowest
-        sums = replace(sums, log_sums=log_sums, rises=rises, starts=starts, last=last)
-        return sums, last if len(crossed) else None
+        self,
+        bets: Bets,
+        terms: torch.Tensor,
+        positions: torch.Tensor,
+        spans: torch.Tensor,
+        every: float,
+    ) -> tuple["ShiryaevRoberts", int, bool]:
+        """Take log e-values at rising positions, each of which stands for `spans` examples.
 
-    def _in_blocks(
-        self, terms: torch.Tensor, positions: torch.Tensor, block: int
-    ) -> tuple[torch.Tensor, torch.Tensor, "ShiryaevRoberts"]:
-        """One term for every second block: the mean e-value, valid under any dependence in it.
-
-        Leaving a block out keeps the terms independent wherever the traffic's own runs begin.
+        Stops at the one that alarms. Gives the sums, the terms used, and whether it alarmed.
         """
-        numbers = torch.cat([torch.tensor([self.open_number]), positions // block])
-        numbers, index = numbers.unique(return_inverse=True)
-        values = torch.cat([self.open_total[:, None], terms.exp()], 1)
-        totals = terms.new_zeros(len(terms), len(numbers)).index_add_(1, index, values)
-        sizes = index[1:].bincount(minlength=len(numbers))
-        sizes[index[0]] += self.open_size
-        complete = numbers < (positions[-1] + 1) // block
-        used, is_open = complete & (numbers % 2 == 0) & (sizes > 0), int(~complete[-1])
-        left = replace(
-            self,
-            open_total=totals[:, -1] * is_open,
-            open_size=int(sizes[-1]) * is_open,
-            open_number=int(numbers[-1]),
-        )
-        return (totals / sizes)[:, used].log(), (numbers[used] + 1) * block - 1, left
+        walk = torch.nn.functional.pad(terms.cumsum(1), (1, 0))
+        entries = spans.double().log() - walk[:, :-1]
+        paths = torch.cat([self.log_sums[:, None], entries], 1).logcumsumexp(1)[:, 1:] + walk[:, 1:]
+        crossed = ((paths + bets.log_prior[:, None]).logsumexp(0) >= math.log(every)).nonzero()
+        stop = int(crossed[0]) + 1 if len(crossed) else len(positions)
+        lowest, at = torch.cat([-self.rises[:, None], walk[:, 1 : stop + 1]], 1).min(1)
+        starts = torch.where(at == 0, self.starts, positions[(at - 1).clamp_min(0)] + 1)
+        sums = paths[:, stop - 1].clone(), walk[:, stop] - lowest, starts, int(positions[stop - 1])
+        return ShiryaevRoberts(*sums), stop, bool(len(crossed))

@@ -59,7 +59,7 @@ def load_archive(path: StrPath | Location, holding: str = "any") -> Any:
         raise InputError(f"{path} is damaged: its content does not match its checksum.")
     try:
         tree = json.loads(document)
-        return decode(from_format_1(tree) if version == 1 else tree, tensors, holding)
+        return decode(from_format_1(tree, tensors) if version == 1 else tree, tensors, holding)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} does not hold what is needed: {error}") from error
 

@@ -58,7 +58,15 @@ records:
       batch_size: int
   calibration:
     python: detectors.calibration.Calibration
-    fields: {evidence: tensor, groups: tensor | none, seen: tensor}
+    fields:
+      evidence: tensor
+      groups: tensor | none
+      seen: tensor
+      run_length: float
+      repeats: repeat_rates
+  repeat_rates:
+    python: detectors.repeats.RepeatRates
+    fields: {prints: tensor, rates: tensor, other: float}
   effect_scale:
     python: detectors.effect.EffectScale
     fields: {mean: tensor, scale: tensor, weights: tensor, clean: tensor, size: int}
@@ -187,6 +195,7 @@ records:
       effect: float | none
       layers: dict[float]
       input_evidence: float | none
+      independent: int
       scores: array
       suspects: list[int]
       suspect_scores: list[float]
@@ -204,17 +213,41 @@ records:
 
   # The state of a monitor, and of the scheduled check.
   stream_state:
-    python: detectors.stream.engine.StreamState
+    python: detectors.stream.state.StreamState
     fields:
       detector: str | none
       guarantee: guarantee | none
       sums: shiryaev_roberts | none
       examples: int
       read: int
+      counted: int
+      last_read: int
       alarms: int
+      run_length: float
       recent: batch | none
+      inputs: recent_inputs
       suspects: suspects
-      at_alarm: batch | none
+      episode: episode | none
+      aftermath: aftermath | none
+  recent_inputs:
+    python: detectors.repeats.RecentInputs
+    fields:
+      prints: array
+      counted_at: array
+      streak: tuple[int]
+      since: int
+      reported: bool
+  episode:
+    python: detectors.stream.state.Episode
+    fields: {sums: shiryaev_roberts, readings: batch, suspects: suspects, frozen: bool}
+  aftermath:
+    python: detectors.stream.state.Aftermath
+    fields:
+      confirmed: int
+      wait: int
+      since: int | none
+      sample: tensor | none
+      sums: shiryaev_roberts | none
   guarantee:
     python: detectors.stream.sequential_test.Guarantee
     fields: {false_alarm_every: float, block: int}
@@ -225,9 +258,6 @@ records:
       rises: tensor
       starts: tensor
       last: int
-      open_total: tensor
-      open_size: int
-      open_number: int
   suspects:
     python: detectors.suspects.Suspects
     fields:
@@ -277,6 +307,8 @@ records:
       rows: dict[tensor]
       groups: tensor | none
       seen: tensor
+      run_length: float
+      repeats: repeat_rates
       classes: tensor | none
       preparation: preparation | none
   corrupted:

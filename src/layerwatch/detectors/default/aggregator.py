@@ -14,6 +14,7 @@ from layerwatch.detectors.default.explanation import resemblance, source_evidenc
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
     mean_statistics,
+    outlier_p_value,
     score_statistics,
     weigh_by_suspicion,
 )
@@ -26,11 +27,14 @@ _OF_SCORES = ((1, 0.25), (1, 0.5), (1, 1), (0.95, 2), (0.9, 4), (0.4, 3), (0.1, 
 _OF_COORDINATES = ((1, 0.35), (1, 1))
 _LEADING_COORDINATES = {INPUT: 24, CLASSES: 16}
 _OF_EACH_LAYER = 3
+_OUTLIERS_SHARE = 0.001  # Of α.
 
 
 @dataclass(frozen=True)
 class PermutationTest(Aggregator):
     """Permutes a window among calibration examples; `weights` shares α among the statistics."""
+
+    follows_runs = True
 
     sensors: ChannelSummaries
     scorer: Scorer
@@ -40,7 +44,10 @@ class PermutationTest(Aggregator):
         return self.scorer.describe(values)
 
     def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:
-        at, permutations = self.scorer.columns, (len(window), draws, seed)
+        at, permutations = (
+            self.scorer.columns,
+            (len(window), clean.resampler(len(window), draws, seed)),
+        )
         scores, coordinates = (
             torch.cat([clean.evidence[:, part], window[:, part]])
             for part in (at.scores, at.coordinates)
@@ -55,7 +62,15 @@ class PermutationTest(Aggregator):
             statistics |= mean_statistics(weighed, {"suspect_mean": inner}, *permutations)
         used = [name for name in self.weights if name in statistics]
         shares = tail_shares(torch.stack([statistics[name] for name in used], 1))
-        return combined_p_value(shares, torch.tensor([self.weights[name] for name in used]))
+        # The weights favour a few shifted examples among clean ones, but runs shift as a whole.
+        weights = torch.tensor(
+            [self.weights[name] if clean.run_length == 1 else 1 for name in used]
+        )
+        ranked = combined_p_value(shares, weights)
+        usual = clean.derived("scores", lambda rows: clean.worst_of_runs(self.scores(clean, rows)))
+        outlying = outlier_p_value(usual, clean.worst_of_runs(self.scores(clean, window)))
+        gross = max(1 / (draws + 1), outlying / _OUTLIERS_SHARE)
+        return min(clean.cautious(ranked, len(window)), gross)
 
     def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
         at, levels = self.scorer.columns, torch.tensor([0.5, 0.99])

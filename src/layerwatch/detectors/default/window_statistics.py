@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from layerwatch.statistics.permutation import permuted_sums
+from layerwatch.detectors.calibration import Resampler
 
 # Alternatives for a score's rank: a share of examples is drawn to the top, by this exponent.
 _CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
 # Alternatives for a move of all examples: the variance that it adds to a z-score.
 _MOVES = (4.0, 30.0)
 _WIDEST = 500
+_FEWEST_OUTLIERS = 8
 
 
 @lru_cache(maxsize=8)
@@ -39,7 +40,7 @@ def doubled_ranks(scores: torch.Tensor) -> torch.Tensor:
 
 
 def score_statistics(
-    pooled: torch.Tensor, runs: dict[str, slice], size: int, draws: int, seed: int
+    pooled: torch.Tensor, runs: dict[str, slice], size: int, resample: Resampler
 ) -> dict[str, torch.Tensor]:
     """Bayes factors that some score of a run has moved, or has a heavier tail.
 
@@ -47,7 +48,7 @@ def score_statistics(
     """
     total = len(pooled)
     terms = torch.nn.functional.embedding(doubled_ranks(pooled), _rank_table(total))
-    sums = permuted_sums(terms.flatten(1), size, draws, seed).unflatten(1, terms.shape[1:])
+    sums = resample(terms.flatten(1)).unflatten(1, terms.shape[1:])
     centred = sums[..., 0] - size * terms[..., 0].mean(0)
     squares = centred.square() / _sum_variance(total, size)
     moves = torch.stack([squares * v / (2 + 2 * v) - math.log1p(v) / 2 for v in _MOVES], 2)
@@ -60,13 +61,13 @@ def score_statistics(
 
 
 def mean_statistics(
-    pooled: torch.Tensor, runs: dict[str, slice], size: int, draws: int, seed: int
+    pooled: torch.Tensor, runs: dict[str, slice], size: int, resample: Resampler
 ) -> dict[str, torch.Tensor]:
     """The squared distance of a window's mean from the pooled mean, for each run of coordinates."""
     total = len(pooled)
     mean = pooled.mean(0)
     variance = pooled.square().mean(0) - mean.square() + 1e-3
-    moves = permuted_sums(pooled, size, draws, seed) - size * mean
+    moves = resample(pooled) - size * mean
     squares = moves.square_() / (variance * _sum_variance(total, size))
     return {name: squares[:, run].sum(1) for name, run in runs.items() if run.stop > run.start}
 
@@ -79,3 +80,17 @@ def weigh_by_suspicion(coordinates: torch.Tensor, odds: torch.Tensor) -> torch.T
 
 def _sum_variance(total: int, size: int) -> float:
     return size * (total - size) / (total - 1)
+
+
+def outlier_p_value(clean: torch.Tensor, window: torch.Tensor) -> float:
+    """The chance of so many scores so far beyond every clean one.
+
+    Ranks alone cannot show a few outliers in a window that is larger than the calibration set.
+    So this takes the clean scores' tail to be exponential, and twice as long as it looks.
+    """
+    top = clean.topk(min(len(clean), max(10, len(clean) // 20))).values
+    reach = 2 * float((top - top[-1]).mean()) + 1e-3
+    beyond = ((window[window > top[0]] - top[0]) / reach).sort(descending=True).values
+    odds = len(window) / len(clean) * (-beyond.double()).exp()
+    chances = (odds / (1 + odds)) ** torch.arange(1, len(odds) + 1)
+    return float(chances[_FEWEST_OUTLIERS - 1 :].min()) if len(odds) >= _FEWEST_OUTLIERS else 1.0

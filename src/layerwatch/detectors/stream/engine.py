@@ -1,39 +1,33 @@
-"""The one engine behind `watch` and the scheduled check: a sequential test, and its recent past."""
+"""The one engine behind `watch` and the scheduled check.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+What it finds depends on the examples' order alone, and not on how they are divided among calls.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.repeats import RecentInputs, RepeatFilter
 from layerwatch.detectors.result import Alarm, Result
-from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest
+from layerwatch.detectors.stream.aftermath import ShiftFollower
+from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest, Stretch
+from layerwatch.detectors.stream.state import Aftermath, Episode, StreamState
 from layerwatch.detectors.suspects import Suspects
-from layerwatch.detectors.verdict import findings
+from layerwatch.detectors.verdict import findings, frozen_findings
 from layerwatch.inputs.batch import Batch, join
 from layerwatch.statistics.sequential import ShiryaevRoberts
 
 _RECENT = 1000
-
-
-@dataclass(frozen=True)
-class StreamState:
-    """`recent` holds the latest examples that were read; `at_alarm`, those from the onset on.
-
-    A monitor notes its `detector` and `guarantee`, so that it resumes under no others.
-    """
-
-    detector: str | None = None
-    guarantee: Guarantee | None = None
-    sums: ShiryaevRoberts | None = None
-    examples: int = 0
-    read: int = 0
-    alarms: int = 0
-    recent: Batch | None = None
-    suspects: Suspects = Suspects()
-    at_alarm: Batch | None = None
+_KEPT = ("evidence", "correctness")
+# In examples that counted: how often the length of runs is learnt, and a known shift confirmed.
+_REVIEW, _CONFIRMATION = 512, 128
+_FORGETTING = 0.9
+_SHORTEST_CALM, _CALM_WAITS = 400, 4
 
 
 class StreamEngine:
@@ -49,73 +43,179 @@ class StreamEngine:
     ) -> None:
         self._fitted, self.test = fitted, SequentialTest(fitted, guarantee)
         self._tolerance, self._tokenizer = tolerance, tokenizer
-        self.state = state
-        if state.sums is None:
-            self.reset()
+        self._follower = ShiftFollower(self.test)
+        self._repeats = RepeatFilter(fitted.calibration.repeats, state.inputs)
+        # The filter holds the recent inputs, in a form that is quick to change.
+        self.state = replace(state, inputs=RecentInputs())
+        self._sums = state.sums or ShiryaevRoberts.empty(self.test.bets, state.examples)
+
+    def snapshot(self) -> StreamState:
+        """The whole state, to resume from."""
+        return replace(self.state, sums=self._sums, inputs=self._repeats.state)
 
     @property
-    def _sums(self) -> ShiryaevRoberts:
-        assert self.state.sums is not None
-        return self.state.sums
+    def nearness(self) -> float:
+        """From 0 to 1: how near an alarm is, on a logarithmic scale."""
+        level = self._sums.level(self.test.bets) / math.log(self.test.guarantee.false_alarm_every)
+        return 1.0 if self.state.episode else min(1.0, max(0.0, level))
 
-    @property
-    def level(self) -> float:
-        return self._sums.level(self.test.bets)
+    def _update(self, **changes: Any) -> None:
+        self.state = replace(self.state, **changes)
+
+    def _restart(self, position: int) -> None:
+        self._sums = ShiryaevRoberts.empty(self.test.bets, position)
 
     def reset(self) -> None:
-        sums = ShiryaevRoberts.empty(self.test.bets, self.state.examples)
-        self.state = replace(self.state, sums=sums, recent=None, suspects=Suspects(), at_alarm=None)
+        self._restart(self.state.examples)
+        self._update(recent=None, suspects=Suspects(), episode=None, aftermath=None)
 
     def count(self, examples: int) -> int:
         """Count examples that have passed, read or not, and give the first one's position."""
-        self.state = replace(self.state, examples=self.state.examples + examples)
+        self._update(examples=self.state.examples + examples)
         return self.state.examples - examples
 
-    def add(self, readings: Batch, inputs: Iterable[Batch]) -> bool:
-        """Take readings at rising positions, and say if they alarm. Suspects are from `inputs`."""
-        state = self.state
-        recent = readings if state.recent is None else join([state.recent, readings])
-        state = replace(state, read=state.read + len(readings))
-        self.state = replace(state, recent=recent.take(slice(-_RECENT, None)))
-        if state.at_alarm is not None:
-            return False
-        sums, at = self.test.advance(self._sums, readings.tensors["evidence"], readings.rows)
-        began = min(sums.onset(self.test.bets), int(recent.rows[-1]) if at is None else at)
-        suspects = state.suspects.since(began)
-        for batch in inputs:
-            if (wanted := (batch.rows >= began) & torch.isin(batch.rows, readings.rows)).any():
-                since = batch if batch.in_pieces else batch.take(wanted)
-                evidence = readings.tensors["evidence"][
-                    torch.searchsorted(readings.rows, since.rows)
-                ]
-                suspects = suspects.add(self._fitted.scores(evidence), since)
-        at_alarm = None if at is None else recent.take(recent.rows >= began)
-        alarms = state.alarms + (at is not None)
-        self.state = replace(
-            self.state, sums=sums, suspects=suspects, at_alarm=at_alarm, alarms=alarms
+    def add(self, readings: Batch, inputs: Sequence[Batch]) -> list[Alarm]:
+        """Take readings at rising positions, and give their alarms. Suspects are from `inputs`."""
+        state, rows = self.state, readings.rows
+        counted, frozen = self._repeats(readings.tensors["prints"], rows, state.read)
+        spans = rows.diff(prepend=torch.tensor([state.last_read]))[counted]
+        readings = Batch({key: readings.tensors[key] for key in _KEPT}, rows)
+        new = readings.take(counted)
+        past = new if state.recent is None else join([state.recent, new])
+        episodes = []
+        for sums, end in self._walk(past, spans):
+            since = past.take((past.rows >= self._onset(sums)) & (past.rows <= end))
+            episodes.append(Episode(sums, since, self._suspects(since, inputs)))
+        for began, at in frozen:
+            sums = replace(ShiryaevRoberts.empty(self.test.bets, began), last=at)
+            stuck = readings.take(rows == at)
+            episodes.append(Episode(sums, stuck, self._suspects(stuck, inputs, False), frozen=True))
+        episodes.sort(key=lambda one: one.sums.last)
+        rising = past.take(
+            (past.rows >= self._sums.onset(self.test.bets)) & (not self.state.aftermath)
         )
-        return at is not None
+        self._update(
+            read=state.read + len(rows),
+            last_read=int(rows[-1]),
+            recent=past.take(slice(-_RECENT, None)) if len(past) else None,
+            suspects=self._suspects(rising, inputs),
+            alarms=state.alarms + len(episodes),
+            episode=episodes[-1] if episodes else state.episode,
+        )
+        return [self._alarm(one) for one in episodes]
+
+    def _walk(self, past: Batch, spans: torch.Tensor) -> list[tuple[ShiryaevRoberts, float]]:
+        """Test the last examples of `past`. Gives each new shift's sums, and where it ended."""
+        found: list[tuple[ShiryaevRoberts, float]] = []
+        start = first = len(past) - len(spans)
+        while start < len(past):
+            shift, counted = self.state.aftermath, self.state.counted
+            review = min(_REVIEW, max(16, 1 << counted.bit_length()))
+            step = min(review, _CONFIRMATION) if shift else review
+            part = past.take(slice(start, start + step - counted % step))
+            length = max(self.state.run_length, self.test.run_length)
+            stretch = Stretch(
+                part.tensors["evidence"], part.rows, spans[start - first :][: len(part)], length
+            )
+            if shift:
+                used, crossed = self._follow(shift, stretch), False
+                if found and not self.state.aftermath:
+                    found[-1] = found[-1][0], shift.confirmed
+            else:
+                self._sums, used, crossed = self.test.advance(self._sums, stretch)
+            start, counted = start + used, counted + used
+            self._update(counted=counted)
+            if crossed or (used and counted % review == 0):
+                self._learn_runs(past.take(slice(max(0, start - _RECENT), start)))
+            if self.state.run_length > 2 * length:  # The evidence so far was that of a few runs.
+                self._sums = self._sums.tempered(length / self.state.run_length)
+            elif crossed:
+                found.append((self._sums, math.inf))
+                at = self._sums.last
+                self._update(aftermath=Aftermath(at, at - self._onset(self._sums)))
+        return found
+
+    def _follow(self, shift: Aftermath, stretch: Stretch) -> int:
+        """A shift is over once it changes, or once the test no longer confirms it."""
+        if shift.since is None and self.state.counted % _CONFIRMATION == 0:
+            shift = replace(shift, since=int(stretch.positions[0]))
+            self._restart(int(stretch.positions[0]))
+        if shift.since is not None:
+            deadline = shift.since + max(_SHORTEST_CALM, _CALM_WAITS * shift.wait)
+            stretch = stretch.first(int((stretch.positions <= deadline).sum()))
+            if not len(stretch.positions):
+                self._update(aftermath=None)
+                return 0
+        after, used = self._follower.follow(shift, stretch)
+        if after is None:
+            self._restart(int(stretch.positions[used - 1]) + 1)
+        elif shift.since is not None:
+            self._sums, _, crossed = self.test.advance(self._sums, stretch.first(used))
+            if crossed:
+                wait = max(shift.wait, self._sums.last - shift.since)
+                after = replace(after, confirmed=self._sums.last, wait=wait, since=None)
+        self._update(aftermath=after)
+        return used
+
+    def _learn_runs(self, recent: Batch) -> None:
+        length = self._fitted.calibration.traffic_run_length(recent.tensors["evidence"])
+        spacing = float(recent.rows.diff().double().median()) if length > 1 else 1
+        self._update(run_length=max(1, length * spacing, _FORGETTING * self.state.run_length))
+
+    def _onset(self, sums: ShiryaevRoberts) -> int:
+        return min(sums.onset(self.test.bets), sums.last)
+
+    def _suspects(self, readings: Batch, inputs: Sequence[Batch], earlier: bool = True) -> Suspects:
+        if not len(readings):
+            return Suspects()
+        suspects = self.state.suspects.since(int(readings.rows[0])) if earlier else Suspects()
+        for batch in inputs:
+            if (wanted := torch.isin(batch.rows, readings.rows)).any():
+                some = batch if batch.in_pieces else batch.take(wanted)
+                evidence = readings.tensors["evidence"][
+                    torch.searchsorted(readings.rows, some.rows)
+                ]
+                suspects = suspects.add(self._fitted.scores(evidence), some)
+        return suspects
 
     def alarm(self) -> Alarm | None:
-        if self.state.at_alarm is None:
-            return None
-        at, facts = self._sums.last, self._findings(self.state.at_alarm, self.state.suspects, True)
-        return Alarm(**facts, at=at, began=min(self._sums.onset(self.test.bets), at))
+        """The latest alarm since the last reset."""
+        return self._alarm(self.state.episode) if self.state.episode else None
 
-    def quiet_result(self, readings: Batch, suspects: Suspects) -> Result:
-        """The record of examples that raised no alarm."""
-        return Result(**self._findings(readings, suspects, False))
+    def _alarm(self, episode: Episode) -> Alarm:
+        facts = self._findings(episode.readings, episode.suspects, True)
+        at, began = episode.sums.last, self._onset(episode.sums)
+        facts |= frozen_findings(at + 1 - began) if episode.frozen else {}
+        return Alarm(**facts, at=at, began=began)
+
+    def quiet_result(self, readings: Batch) -> Result:
+        """The record of examples that raised no alarm. Those are many, and keep no inputs."""
+        counted = self._fitted.calibration.repeats.counted(readings.tensors["prints"])
+        return Result(
+            **self._findings(
+                readings.take(counted) if counted.any() else readings, Suspects(), False
+            )
+        )
 
     def _findings(self, readings: Batch, suspects: Suspects, shifted: bool) -> dict[str, Any]:
         fitted, evidence = self._fitted, readings.tensors["evidence"]
         told = readings, fitted.aggregator.explain(fitted.calibration, evidence), suspects
         found = findings(fitted, shifted, *told, self._tolerance, self._tokenizer)
-        return found | {"scores": fitted.scores(evidence).numpy()}
+        runs = int(readings.rows[-1] + 1 - readings.rows[0]) / max(
+            self.state.run_length, self.test.run_length
+        )
+        return found | {
+            "scores": fitted.scores(evidence).numpy(),
+            "independent": min(len(readings), math.ceil(runs)),
+        }
 
     def accuracy(self) -> AccuracyEstimate | None:
         """On the recent examples; after an alarm, on those of them since the shift began."""
-        recent, alarmed = self.state.recent, self.state.at_alarm
+        recent, episode = self.state.recent, self.state.episode
         if recent is None:
             return None
-        since = recent if alarmed is None else recent.take(recent.rows >= alarmed.rows[0])
-        return self._fitted.estimate_accuracy(since, self._tolerance, alarmed is not None)
+        shifted = episode is not None and not episode.frozen
+        since = (
+            recent.take(recent.rows >= episode.readings.rows[0]) if episode and shifted else recent
+        )
+        return self._fitted.estimate_accuracy(since, self._tolerance, shifted)

@@ -1,15 +1,13 @@
-"""A monitor's state for Prometheus."""
+"""Monitors' states for Prometheus, from one process or from a server's several."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from weakref import WeakKeyDictionary
 
-from prometheus_client import REGISTRY, CollectorRegistry
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
-
-if TYPE_CHECKING:
-    from layerwatch.detectors.stream.monitor import Monitor
 
 _COUNTERS = {
     "examples": "Examples that passed the model.",
@@ -25,44 +23,68 @@ _GAUGES = {
 }
 
 
-class _Monitors(Collector):
-    """One collector a registry, since several models share the metrics' names."""
+def in_several_processes() -> bool:
+    """Prometheus's client then keeps values in files, from which any one process serves them."""
+    return "PROMETHEUS_MULTIPROC_DIR" in os.environ
+
+
+class _Families(Collector):
+    """One set a registry, since several models share the metrics' names."""
 
     def __init__(self) -> None:
-        self.by_model: dict[str, Monitor] = {}
+        self.counters = {
+            name: Counter(f"layerwatch_{name}", meaning, ["model"], registry=None)
+            for name, meaning in _COUNTERS.items()
+        }
+        # Of several workers, the one in the worst state speaks.
+        self.gauges = {
+            name: Gauge(
+                *(f"layerwatch_{name}", meaning, ["model"]),
+                registry=None,
+                multiprocess_mode="livemin" if name == "estimated_accuracy" else "livemax",
+            )
+            for name, meaning in _GAUGES.items()
+        }
+        self.exports: dict[str, Export] = {}
 
     def collect(self) -> Iterator[Metric]:
-        values = {model: _values(monitor) for model, monitor in list(self.by_model.items())}
-        for kind, names in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
-            for name, meaning in names.items():
-                family = kind(f"layerwatch_{name}", meaning, labels=["model"])
-                for model, of_model in values.items():
-                    if name in of_model:
-                        family.add_metric([model], float(of_model[name]))
-                yield family
+        for export in list(self.exports.values()):
+            export.publish()
+        for family in (*self.counters.values(), *self.gauges.values()):
+            yield from family.collect()
 
 
-_COLLECTORS: WeakKeyDictionary[CollectorRegistry, _Monitors] = WeakKeyDictionary()
+_FAMILIES: WeakKeyDictionary[CollectorRegistry, _Families] = WeakKeyDictionary()
 
 
-def export(monitor: "Monitor", registry: CollectorRegistry | None, model: str) -> None:
-    registry = registry or REGISTRY
-    if registry not in _COLLECTORS:
-        _COLLECTORS[registry] = _Monitors()
-        registry.register(_COLLECTORS[registry])
-    _COLLECTORS[registry].by_model[model] = monitor
+class Export:
+    """Publishes what `read` gives under the label `model`."""
 
+    def __init__(
+        self,
+        read: Callable[[], Mapping[str, float]],
+        registry: CollectorRegistry | None,
+        model: str,
+    ) -> None:
+        if (registry := registry or REGISTRY) not in _FAMILIES:
+            _FAMILIES[registry] = _Families()
+            if not in_several_processes():
+                registry.register(_FAMILIES[registry])
+        self._read, self._model, self._families = read, model, _FAMILIES[registry]
+        self._families.exports[model] = self
+        self._published: dict[str, float] = {}
+        self._lock = threading.RLock()
 
-def _values(monitor: "Monitor") -> dict[str, float]:
-    state, accuracy = monitor.state, monitor.accuracy
-    values = {
-        "examples": state.examples,
-        "examples_read": state.read,
-        "alarms": state.alarms,
-        "faults": monitor.faults,
-        "alarm": bool(monitor.alarm),
-        "evidence": monitor.evidence,
-    }
-    if accuracy is None:
-        return values
-    return values | {"estimated_accuracy": accuracy.value, "harmful": accuracy.harmful}
+    def publish(self) -> None:
+        values = self._read()
+        with self._lock:
+            for name, counter in self._families.counters.items():
+                added = max(0, values[name] - self._published.get(name, 0))
+                counter.labels(self._model).inc(added)
+                self._published[name] = self._published.get(name, 0) + added
+            for name in self._families.gauges.keys() & values.keys():
+                self._families.gauges[name].labels(self._model).set(values[name])
+
+    def after_fork(self) -> None:
+        """What was counted before is the parent's to report."""
+        self._lock, self._published = threading.RLock(), dict(self._read())

@@ -1,7 +1,6 @@
 """Watch the user's own inference for a shift."""
 
 import logging
-import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,9 +14,13 @@ from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import require_finite
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate, require_tolerance
 from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.repeats import content_prints
 from layerwatch.detectors.result import Alarm
-from layerwatch.detectors.stream.engine import StreamEngine, StreamState
+from layerwatch.detectors.stream import forking
+from layerwatch.detectors.stream.engine import StreamEngine
+from layerwatch.detectors.stream.metrics import Export, in_several_processes
 from layerwatch.detectors.stream.sequential_test import Guarantee
+from layerwatch.detectors.stream.state import StreamState
 from layerwatch.errors import InputError
 from layerwatch.files.atomic import StrPath
 from layerwatch.files.digests import digest
@@ -66,12 +69,14 @@ class Monitor:
         self._pending_values = self._faults = self._deliveries = 0
         self._alarm = self._engine.alarm()
         self.last_fault: Exception | None = None
+        self._exports: list[Export] = []
         self._closed = threading.Event()
         self._live = LiveHooks(
             network, fitted.form, self._sensors, share, self._receive, self._report
         )
         self._hooks = self._live.attach()
-        threading.Thread(target=self._finish_when_idle, name="layerwatch", daemon=True).start()
+        self._start_idler()
+        forking.OPEN.add(self)
 
     def __enter__(self) -> "Monitor":
         return self
@@ -87,11 +92,13 @@ class Monitor:
         """Take the hooks off the model, and judge what is pending."""
         self._hooks.close()
         self._closed.set()
+        forking.OPEN.discard(self)
         self._finish()
+        self._publish()
 
     @property
     def alarm(self) -> Alarm | None:
-        """None until a shift is found. It then stays until `reset`."""
+        """None until a shift is found. The latest alarm then stays until `reset`."""
         self._finish()
         return self._alarm
 
@@ -99,12 +106,14 @@ class Monitor:
     def state(self) -> StreamState:
         """All that `save` writes."""
         self._finish()
-        return self._engine.state
+        with self._lock:
+            return self._engine.snapshot()
 
     @property
     def examples(self) -> int:
         """How many examples have passed the model, read or not."""
-        return self.state.examples
+        self._finish()
+        return self._engine.state.examples
 
     @property
     def faults(self) -> int:
@@ -116,8 +125,7 @@ class Monitor:
     def evidence(self) -> float:
         """From 0 to 1: how near an alarm is, on a logarithmic scale."""
         self._finish()
-        limit = math.log(self._engine.test.guarantee.false_alarm_every)
-        return min(1.0, max(0.0, self._engine.level / limit))
+        return self._engine.nearness
 
     @property
     def accuracy(self) -> AccuracyEstimate | None:
@@ -144,9 +152,42 @@ class Monitor:
 
     def export_metrics(self, registry: Any = None, model: str = "model") -> None:
         """Register with a Prometheus registry, or the default one, under the label `model`."""
-        from layerwatch.detectors.stream.metrics import export
+        self._exports.append(Export(self._metrics, registry, model))
+        self._publish()
 
-        export(self, registry, model)
+    def _metrics(self) -> dict[str, float]:
+        accuracy, state = self.accuracy, self._engine.state
+        values = {"examples": state.examples, "examples_read": state.read, "alarms": state.alarms}
+        found = values | {
+            "faults": self._faults,
+            "alarm": bool(self._alarm),
+            "evidence": self.evidence,
+        }
+        if accuracy is None:
+            return found
+        return found | {"estimated_accuracy": accuracy.value, "harmful": accuracy.harmful}
+
+    def _publish(self) -> None:
+        """One process is asked at each scrape. Of several, each must keep its files current."""
+        for export in self._exports if in_several_processes() else ():
+            export.publish()
+
+    def _hold(self) -> None:
+        self._finish()
+        self._lock.acquire()
+
+    def _release(self, in_child: bool) -> None:
+        if not in_child:
+            self._lock.release()
+            return
+        self._lock, self._closed = threading.RLock(), threading.Event()
+        self._pending, self._pending_values = [], 0
+        for export in self._exports:
+            export.after_fork()
+        self._start_idler()
+
+    def _start_idler(self) -> None:
+        threading.Thread(target=self._finish_when_idle, name="layerwatch", daemon=True).start()
 
     def _receive(self, capture: Capture) -> None:
         with self._lock:
@@ -166,29 +207,33 @@ class Monitor:
             error.__traceback__ = None  # Its frames would keep activations alive.
 
     def _finish_when_idle(self) -> None:
-        seen = 0
+        seen, published = 0, None
         while not self._closed.wait(_IDLE_SECONDS):
             if self._deliveries == seen:
                 self._finish()
-            seen = self._deliveries
+            seen, now = self._deliveries, (self._engine.state, self._faults)
+            if published is None or now[0] is not published[0] or now[1] != published[1]:
+                self._publish()
+            published = now
 
     def _finish(self) -> None:
-        raised = None
+        raised: list[Alarm] = []
         with self._lock:
             captures, self._pending, self._pending_values = self._pending, [], 0
             try:
                 with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-                    if captures and self._judge(captures):
-                        raised = self._alarm = self._engine.alarm()
+                    if captures and (raised := self._judge(captures)):
+                        self._alarm = raised[-1]
             except Exception as error:
                 self._report(error)
-        if raised and self._on_alarm:
+        for alarm in raised:
             try:
-                self._on_alarm(raised)
+                if self._on_alarm:
+                    self._on_alarm(alarm)
             except Exception as error:
                 self._report(error)
 
-    def _judge(self, captures: list[Capture]) -> bool:
+    def _judge(self, captures: list[Capture]) -> list[Alarm]:
         alike = defaultdict(list)
         for capture in captures:
             batch = Batch(
@@ -206,12 +251,12 @@ class Monitor:
             parts.append(self._sensors.assemble(self._fitted.form, inputs[-1].tensors, moments))
         rows, order = torch.cat([batch.rows for batch in inputs]).sort()
         values = torch.cat([part.cpu() for part in parts])[order]
+        prints = torch.cat([content_prints(self._fitted.form, batch) for batch in inputs])[order]
         try:
             require_finite(self._sensors, values, rows)
         except InputError as error:
             self._report(error)
             finite = values.isfinite().all(1)
-            values, rows = values[finite], rows[finite]
-        return bool(len(rows)) and self._engine.add(
-            Batch(self._fitted.reduce(values), rows), inputs
-        )
+            values, rows, prints = values[finite], rows[finite], prints[finite]
+        readings = Batch(self._fitted.reduce(values) | {"prints": prints}, rows)
+        return self._engine.add(readings, inputs) if len(rows) else []

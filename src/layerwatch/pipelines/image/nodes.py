@@ -10,16 +10,19 @@ import torch
 from layerwatch.activations.network import choose_device
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.errors import with_settings
-from layerwatch.files.image_sets import ImageSet
+from layerwatch.files.downloads import data_folder
+from layerwatch.files.image_sets import IMAGE_SETS, ImageSet
 from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.loading import LoadedModel, load_model
 from layerwatch.models.resnet import resnet18_like
 from layerwatch.models.training import Training, trained_resnet
 from layerwatch.reports.image_study import image_report
+from layerwatch.studies import traffic_suites
 from layerwatch.studies.accuracy import accuracy_errors
 from layerwatch.studies.failing_loudly import failing_loudly
 from layerwatch.studies.suite import Protocol, Suite, sample_images
 from layerwatch.studies.tables import mean_power
+from layerwatch.studies.traffic import traffic_table
 
 
 def hold_out(images: ImageSet, settings: dict[str, Any]) -> tuple[ImageSet, ImageSet]:
@@ -59,6 +62,18 @@ def shift_images(
     return failing_loudly(
         network, images, shifts["largest_epsilon"], protocol.seed, Path(shifts["store"])
     )
+
+
+def meet_traffic(
+    network: ImageClassifier, images: ImageSet, settings: dict[str, Any]
+) -> pd.DataFrame:
+    """Filmed copies of the images and, if asked for, MNIST writer by writer."""
+    draws = settings["references"], settings["seed"]
+    suites = [traffic_suites.frames(network, images.images, *draws)]
+    folder = data_folder("mnist") if settings["writers"] else None
+    if folder and (path := folder / "train_writers.npz").exists():
+        suites.append(traffic_suites.writers(IMAGE_SETS["mnist"](folder), path, *draws))
+    return traffic_table(suites, settings["windows"])
 
 
 def write_report(

@@ -8,7 +8,7 @@ from layerwatch.studies import accuracy, importance, streams, tables
 def create_stages() -> Stages:
     shown = by_name("suite study protocol runs summary differences harm importance accuracy delays")
     shown |= {"baseline": "params:baseline", "tolerance": "params:harm_tolerance"}
-    shown |= {"every": "params:false_alarm_every"}
+    shown |= {"every": "params:false_alarm_every", "traffic": "traffic"}
     model = "params:model params:training params:device"
     return {
         "ingest": [step(nodes.hold_out, "source params:data", "training_set held_out")],
@@ -21,6 +21,7 @@ def create_stages() -> Stages:
             step(nodes.shift_images, "network held_out protocol params:shifts", "suite"),
             step(tables.harm, "network suite protocol params:harm_tolerance", "harm"),
             *grid_nodes(output="runs"),
+            step(nodes.meet_traffic, "network held_out params:traffic", "traffic"),
             step(tables.summary, "runs", "summary"),
             step(accuracy.accuracy_table, "suite protocol detectors values", "accuracy"),
             step(

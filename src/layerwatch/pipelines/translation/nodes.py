@@ -1,5 +1,7 @@
 """The translation track's own nodes."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,11 +12,15 @@ from layerwatch.files.text_sets import TextSet
 from layerwatch.models.loading import load_model
 from layerwatch.models.translator import Translator
 from layerwatch.reports.text_study import text_report
+from layerwatch.studies import traffic_suites
 from layerwatch.studies.suite import CLEAN, Protocol
 from layerwatch.studies.tables import mean_power
 from layerwatch.studies.text_baselines import beam_runs, word_count_runs
 from layerwatch.studies.text_suite import TextSuite, text_suite
+from layerwatch.studies.traffic import traffic_table
 from layerwatch.studies.translation_quality import quality_curve
+
+_DOCUMENT_LINES = 2000
 
 
 def gather(
@@ -44,6 +50,21 @@ def add_baselines(
         beam_runs(network, suite, protocol, alpha, **beam),
     ]
     return pd.concat([runs, *baselines], ignore_index=True)
+
+
+def meet_documents(network: Translator, suite: TextSuite, settings: dict[str, Any]) -> pd.DataFrame:
+    """Real documents if there are any. Otherwise stretches of the clean lines stand in for them."""
+    root = os.environ.get("LAYERWATCH_DATA")
+    if settings["real"] and root and (folder := Path(root) / "documents").is_dir():
+        texts, shifted = traffic_suites.read_documents(folder)
+    else:
+        shifted = {name: lines.sources[:_DOCUMENT_LINES] for name, lines in suite.versions.items()}
+        clean, block = shifted.pop(CLEAN), settings["block"]
+        texts = [clean[at : at + block] for at in range(0, len(clean), block)]
+    draws = settings["references"], settings["seed"]
+    return traffic_table(
+        [traffic_suites.documents(network.network, texts, shifted, *draws)], settings["windows"]
+    )
 
 
 def measure_quality(

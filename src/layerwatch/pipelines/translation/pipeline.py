@@ -2,14 +2,11 @@
 
 from layerwatch.pipelines.translation import nodes
 from layerwatch.pipelines.wiring import Stages, by_name, fitting_stages, grid_nodes, step
-from layerwatch.studies import document_order, importance, text_tables
+from layerwatch.studies import importance, text_tables
 
 
 def create_stages() -> Stages:
-    studied, documents = (
-        "network suite study protocol",
-        "params:documents.block params:documents.windows",
-    )
+    studied = "network suite study protocol"
     shown = by_name(
         "suite study protocol runs summary differences importance quality documents suspects"
     )
@@ -21,9 +18,7 @@ def create_stages() -> Stages:
         "evaluate_power": [
             *grid_nodes(output="detector_runs"),
             step(nodes.add_baselines, f"detector_runs {studied} params:beam", "runs"),
-            step(
-                document_order.document_false_alarms, f"{studied} values {documents}", "documents"
-            ),
+            step(nodes.meet_documents, "network suite params:documents", "documents"),
             step(text_tables.most_suspect, "suite protocol detector values", "suspects"),
             step(nodes.measure_quality, "network suite params:quality", "quality"),
             step(text_tables.text_summary, "runs params:baseline", "summary"),

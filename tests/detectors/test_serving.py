@@ -77,6 +77,36 @@ def test_saved_and_copied_models_carry_nothing_of_the_monitor(served):
     assert vars(loaded).keys() == vars(twin).keys() == vars(model).keys()
 
 
+class Mirrored(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = mlp()
+
+    def forward(self, rows, both=True):
+        return self.net(rows) + (self.forward(-rows, False) if both else 0)
+
+
+@pytest.mark.parametrize("build", [mlp, Mirrored])
+def test_the_models_own_hooks_and_inner_calls_are_read_as_fit_read_them(build):
+    model = build().eval()
+    model.register_forward_pre_hook(lambda module, inputs: inputs[0] - 10)
+    model.register_forward_hook(lambda module, inputs, output: 9 * output)
+    with Detector(model).fit(torch.randn(900, 8) + 10).watch() as monitor:
+        with pytest.raises(RuntimeError):
+            model(torch.zeros(2, 5))
+        for _ in range(30):
+            model(torch.randn(20, 8) + 10)
+        assert (monitor.alarm, monitor.examples, monitor.faults) == (None, 600, 0)
+
+
+def test_a_watched_model_can_be_exported(served):
+    (model, detector), rows = served, shifted()
+    with detector.watch() as monitor:
+        exported = torch.export.export(model, (rows,)).module()
+        assert monitor.examples == 0
+    assert torch.equal(exported(rows), model(rows))
+
+
 def test_monitors_may_close_in_any_order(served):
     model, detector = served
     first, second = detector.watch(), detector.watch()

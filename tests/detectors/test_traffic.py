@@ -118,6 +118,23 @@ def test_discrete_rows_keep_their_frequencies_as_evidence():
     assert detector.test(draw(300, 0.5)).shifted
 
 
+def test_a_new_category_is_a_shift_and_padding_is_not():
+    model, hot = mlp(7).eval(), torch.eye(7)
+    detector = Detector(model).fit(hot[torch.randint(6, (2000,))])
+    assert detector.test(hot[torch.randint(12, (200,)).clamp_max(6)]).shifted
+    assert alarms_on(model, detector, hot[torch.randint(12, (400,)).clamp_max(6)])
+    assert not alarms_on(model, detector, torch.zeros(64, 7), hot[torch.randint(6, (900,))])
+
+
+def test_a_freeze_does_not_hide_a_shift_that_goes_on(plain):
+    model, detector, found = *plain, []
+    with detector.watch(on_alarm=found.append, share=1) as monitor:
+        for part in (torch.randn(300, 8) + 3, torch.zeros(400, 8), torch.randn(300, 8) + 3):
+            model(part)
+        assert monitor.alarm.at < 20
+    assert found[1].resembles == "repeats"
+
+
 def test_a_frozen_source_is_reported_as_that(plain):
     stuck = torch.randn(1, 8).expand(1000, -1)
     (alarm,) = alarms_on(*plain, torch.randn(200, 8), stuck)

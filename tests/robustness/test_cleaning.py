@@ -131,6 +131,20 @@ def test_empty_cells_are_filled_only_in_a_nearly_full_measurement():
     assert "'note' is mostly empty" in changes.notes[0]
 
 
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow", None])
+def test_any_type_of_column_is_repaired_and_kept(backend):
+    table = datasets.load_wine(as_frame=True).frame.astype({"target": "int8"}).assign(note="text")
+    table.loc[9, "target"], table["id"] = 2, range(len(table))
+    table = table.convert_dtypes(dtype_backend=backend) if backend else table
+    cleaned = clean_table(table, "target")[0]
+    assert (cleaned.loc[9, "target"], list(cleaned.dtypes)) == (0, list(table.dtypes))
+
+
+def test_leaks_are_dropped_from_a_table_of_two_measurements():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)))
+    assert list(clean_table(table, held_out=table[:50])[0].index) == [*range(50, 400)]
+
+
 def test_a_categorical_label_keeps_its_type():
     table = pd.DataFrame({"x": [1.5, 2, 3], "y": pd.Categorical(["cat", "cat", "CAT"])})
     cleaned = clean_table(table, "y")[0]

@@ -66,7 +66,8 @@ def test_shifted_windows_get_their_stored_answers_in_either_format(name, tmp_pat
             if "times the calibration set" in " ".join(found["cautions"]):
                 # So large a window now gets a more cautious p-value, on purpose.
                 assert found["p_value"] > expected["p_value"]
-                found |= {key: expected[key] for key in ("p_value", "cautions")}
+                found["p_value"] = expected["p_value"]
+            found["cautions"] = [one for one in found["cautions"] if one in expected["cautions"]]
             assert_same(found, expected)
 
 

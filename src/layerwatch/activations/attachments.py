@@ -14,13 +14,20 @@ Around = Callable[..., Any]
 _OURS = ("__getstate__", "_replicate_for_data_parallel")
 
 
-class _Forward:
-    """Stands in for `forward`, since hooks miss `model.forward(x)`."""
+# Hooks would miss `model.forward(x)`, and `forward` alone would miss what the user's hooks do.
+_WRAPPED = ("_call_impl", "forward")
 
-    def __init__(self, module: nn.Module, around: Around) -> None:
-        functools.update_wrapper(self, module.forward, updated=())
-        self.inner, self.own = module.forward, "forward" in vars(module)
+
+class _Wrapper:
+    def __init__(self, module: nn.Module, name: str, around: Around) -> None:
+        self.inner, self.own = getattr(module, name), name in vars(module)
+        functools.update_wrapper(self, self.inner, updated=())
         self.around: Around | None = around
+
+    @property
+    def __code__(self) -> Any:
+        """`torch.export` asks for it."""
+        return self.inner.__code__
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if self.around is None:
@@ -53,23 +60,27 @@ def listen_to(module: nn.Module, listen: Callable[[Any], None], undo: ExitStack)
 def wrap_forward(module: nn.Module, around: Around, undo: ExitStack) -> None:
     """Send each call of `module`, or of its `forward`, through `around`, until `undo` closes."""
     _shield(module, undo)
-    vars(module)["forward"] = wrapper = _Forward(module, around)
+    vars(module).update(wrappers := {name: _Wrapper(module, name, around) for name in _WRAPPED})
 
     @undo.callback
     def unwrap() -> None:
-        wrapper.around = None  # A later monitor may have wrapped this one.
+        for wrapper in wrappers.values():
+            wrapper.around = None  # A later monitor may have wrapped this one.
         _unwrap(vars(module), lambda one: one.around is None)
 
 
 def is_wrapped(module: nn.Module) -> bool:
-    return isinstance(vars(module).get("forward"), _Forward)
+    return isinstance(vars(module).get("forward"), _Wrapper)
 
 
-def _unwrap(attributes: dict[str, Any], chosen: Callable[[_Forward], bool]) -> list[_Forward]:
+def _unwrap(
+    attributes: dict[str, Any], chosen: Callable[[_Wrapper], bool]
+) -> list[tuple[str, _Wrapper]]:
     removed = []
-    while isinstance(wrapper := attributes.get("forward"), _Forward) and chosen(wrapper):
-        removed.append(attributes.pop("forward"))
-        attributes.update({"forward": wrapper.inner} if wrapper.own else {})
+    for name in _WRAPPED:
+        while isinstance(wrapper := attributes.get(name), _Wrapper) and chosen(wrapper):
+            removed.append((name, attributes.pop(name)))
+            attributes.update({name: wrapper.inner} if wrapper.own else {})
     return removed
 
 
@@ -98,7 +109,7 @@ def _own_state(module: nn.Module) -> dict[str, Any]:
 def _replicate(module: nn.Module) -> nn.Module:
     """A replica on another GPU must run its own weights, and is traffic too."""
     replica: nn.Module = type(module)._replicate_for_data_parallel(module)
-    for wrapper in reversed(_unwrap(vars(replica), lambda one: True)):
+    for name, wrapper in reversed(_unwrap(vars(replica), lambda one: True)):
         if wrapper.around is not None:
-            vars(replica)["forward"] = _Forward(replica, wrapper.around)
+            vars(replica)[name] = _Wrapper(replica, name, wrapper.around)
     return replica

@@ -27,7 +27,9 @@ def recompile() -> None:
 
 
 def unless_in_whole_graph(report: Callable[[Exception], None]) -> Callable[[], bool]:
-    """Gives a check of whether hooks may run. Under `fullgraph=True` they would raise."""
+    """Gives a check of whether hooks may run. Under `fullgraph=True` they would raise,
+    and an export would record them.
+    """
 
     def may_break_graph() -> bool:
         tracer = sys.modules["torch._dynamo"].symbolic_convert.InstructionTranslator.current_tx()
@@ -36,7 +38,13 @@ def unless_in_whole_graph(report: Callable[[Exception], None]) -> Callable[[], b
         return not tracer.one_graph
 
     at_tracing = torch.compiler.assume_constant_result(may_break_graph)
-    return lambda: not torch.compiler.is_compiling() or at_tracing()
+
+    def may_run() -> bool:
+        if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+            return False
+        return not torch.compiler.is_compiling() or bool(at_tracing())
+
+    return may_run
 
 
 class TwinLookout:

@@ -102,8 +102,11 @@ class LiveHooks:
 
     def _around(self, forward: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         self._start(arguments, keywords)
-        output = forward(*arguments, **keywords)
-        self._finish(output)
+        output = None
+        try:
+            output = forward(*arguments, **keywords)
+        finally:
+            self._finish(output)
         return output
 
     def _guarded(self, work: Callable[..., None], *first: Any) -> Callable[..., None]:
@@ -118,6 +121,9 @@ class LiveHooks:
         return lambda *arguments: safely(*arguments) if self._may_run() else None
 
     def _begin(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self._current.depth = getattr(self._current, "depth", 0) + 1
+        if self._current.depth > 1:  # Only the outermost call is a request.
+            return
         self._current.capture, self._current.strays = None, None
         if OWN_PASS.get():
             return
@@ -146,7 +152,7 @@ class LiveHooks:
     def _inputs(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         form = self._form
         given = dict(zip(self._parameters, arguments, strict=False)) | keywords
-        first = next(iter(given.values()))
+        first = given.get(self._parameters[0], next(iter(given.values())))
         named = (
             {PLAIN: first} if form.main == PLAIN else first if isinstance(first, Mapping) else given
         )
@@ -174,10 +180,12 @@ class LiveHooks:
                 )
 
     def _end(self, output: Any) -> None:
-        self._current.strays = set()
-        if capture := getattr(self._current, "capture", None):
+        self._current.depth -= 1
+        if self._current.depth:
+            return
+        capture, self._current.capture, self._current.strays = self._current.capture, None, set()
+        if capture and output is not None:  # Or else the model has raised.
             capture[0].listen(self._network.output_name, output)
-            self._current.capture = None
             reader, size, rows, inputs, raw = capture
             self._deliver(Capture(size, rows, inputs, raw, reader.readings()))
 

@@ -27,7 +27,7 @@ class Reservoir:
         self._cut = 1.0
 
     def add(self, batch: Batch) -> None:
-        kept = batch.take(self._tickets(batch.rows) <= self._cut)
+        kept = batch if self._cut == 1 else batch.take(self._tickets(batch.rows) <= self._cut)
         if len(kept):
             self._batches.append(kept)
             self._count += len(kept)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch.nn import functional
 
+from layerwatch.detectors.copies import first_copies
 from layerwatch.detectors.repeats import RepeatRates
 from layerwatch.errors import InputError
-from layerwatch.statistics.dependence import Axes, run_length
+from layerwatch.statistics.dependence import Axes, run_length, without_a_change
 from layerwatch.statistics.permutation import count_subsets, permuted_sums, rotated_sums
 
 T = TypeVar("T")
@@ -68,11 +68,17 @@ class Calibration:
         return found
 
     def traffic_run_length(
-        self, evidence: torch.Tensor, answers: torch.Tensor | None = None
+        self, evidence: torch.Tensor, answers: torch.Tensor | None = None, spacing: float = 1
     ) -> float:
-        """The length of runs that traffic shows in its own order, whether or not it has shifted."""
+        """The length of runs that traffic shows in its own order, whether or not it has shifted.
+
+        It is the calibration set's own, unless the traffic's runs are clearly longer.
+        """
         changes = min(_CHANGES, 1 + len(evidence) // 64)
-        return run_length(self.derived("axes", Axes.of)(evidence), changes, answers)
+        points = without_a_change(self.derived("axes", Axes.of)(evidence))
+        length = run_length(points, changes, answers) * spacing
+        longer = self.run_length == 1 or length > _LONGER_RUNS * self.run_length
+        return length if longer and length > spacing else self.run_length
 
     def units(
         self,
@@ -92,7 +98,7 @@ class Calibration:
             window = window[groups.argsort(stable=True)]
         length = self.traffic_run_length(window, answers) if follow_runs else 1
         independent = math.ceil(len(window) / max(length, self.run_length))
-        if length > (_LONGER_RUNS * self.run_length if in_runs else 1):
+        if length > self.run_length:
             stride = min(len(window), math.ceil(_SPACING * length / self.run_length))
             window = window[(len(window) - 1) % stride // 2 :: stride]
         if self.groups is not None and not in_runs:
@@ -168,8 +174,7 @@ class Calibration:
 
         So a calibration example stands in for each, and in runs a stretch for a stretch.
         """
-        first = torch.from_numpy(np.unique(prints.numpy(), return_index=True)[1])
-        rows = first[torch.isin(prints[first], self.seen)]
+        rows = (first_copies(prints) & torch.isin(prints, self.seen)).nonzero()[:, 0]
         last = min(len(self), len(rows)) if self.run_length > 1 else len(self)
         stand_ins = torch.linspace(0, last - 1, len(rows)).long()
         return window.index_copy(0, rows, self.evidence[stand_ins])

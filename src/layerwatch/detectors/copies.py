@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import torch
 
 from layerwatch.activations.sampling import uniform_hash
@@ -23,6 +24,12 @@ def fingerprints(batch: Batch) -> torch.Tensor:
 @lru_cache(maxsize=8)
 def _multipliers(count: int) -> torch.Tensor:
     return (uniform_hash(torch.arange(count), seed=0) * 2**53).long() | 1
+
+
+def first_copies(prints: torch.Tensor) -> torch.Tensor:
+    """Marks the first of each set of equal examples."""
+    first = torch.from_numpy(np.unique(prints.numpy(), return_index=True)[1])
+    return torch.zeros(len(prints), dtype=torch.bool).index_fill_(0, first, True)
 
 
 def copy_groups(

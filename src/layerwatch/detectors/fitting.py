@@ -18,8 +18,9 @@ from layerwatch.activations.shards import fan_out
 from layerwatch.detectors.corrupting import corrupt_batches, rewrite_batches
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.method import ANOMALIES, Method, Readings
-from layerwatch.detectors.reference import MOST_FIT, Reference, read_reference
+from layerwatch.detectors.reference import Reference, read_reference
 from layerwatch.detectors.registry import make_method
+from layerwatch.detectors.splitting import MOST_FIT
 from layerwatch.errors import InputError, with_settings
 from layerwatch.inputs.batch import PLAIN, Batch, join
 from layerwatch.inputs.form import InputForm
@@ -76,20 +77,15 @@ class Fitting:
         opened = open_reference(network, reference.examples, settings.batch_size, *stated)
         form, own = opened.form, _own_anomalies(network, opened.form, reference.anomalies)
         names = [name for method in methods for name in method.corruptions(form, own is not None)]
-        sensors, values = known.get(reads) or (
-            methods[0].plan_sensors(network, form, opened.survey, settings.layers, seed),
-            None,
+        sensors, values = known.get(reads, (None, None))
+        sensors = sensors or methods[0].plan_sensors(
+            network, form, opened.survey, settings.layers, seed
         )
         readings, originals, size = read_reference(
             network, reference, opened, sensors, seed, values
         )
-        making = (
-            originals,
-            form,
-            dict.fromkeys(names),
-            methods[0].examples_per_corruption(form, size),
-            seed,
-        )
+        count = methods[0].examples_per_corruption(form, size)
+        making = originals, form, dict.fromkeys(names), count, seed
         made = corrupt_batches(*making), rewrite_batches(*making, network), own or ()
         return Corrupted(readings, itertools.chain(*made))
 
@@ -109,11 +105,8 @@ class Fitting:
                 anomalies.add(batch)
             elif len(batch):
                 found[str(batch.corruption)].append(batch)
-        joined = {
-            name: join(some)
-            for name, some in (found | {ANOMALIES: anomalies.sample()}).items()
-            if some
-        }
+        parts = found | {ANOMALIES: anomalies.sample()}
+        joined = {name: join(some) for name, some in parts.items() if some}
         rows = readings.rows | {name: joined[name].rows for name in found}
         values = {name: batch.tensors[PLAIN] for name, batch in joined.items()}
         return replace(readings, corrupted=values, rows=rows)

@@ -16,6 +16,7 @@ FEW_INPUTS = 8
 _COMMON = 0.01
 _UNLIKELY = 1e-3
 _PROBE = 5
+_DISCRETE = 0.9  # The share of the reference that recurs.
 _MOST_FREQUENT = (
     10  # In a stream, an input counts at up to so many times its rate in the reference.
 )
@@ -43,7 +44,8 @@ def both_prints(form: InputForm, batch: Batch) -> dict[str, torch.Tensor]:
 class RepeatRates:
     """How often clean inputs recur: the `rates` of the sorted `prints`, and that of any other.
 
-    A rate of 0 marks a probe: one input that abounds among others that never recur.
+    A rate of 0 marks a probe: one input that abounds among others that never recur. One that
+    is nearly all of the data is its usual case.
     """
 
     prints: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
@@ -59,7 +61,7 @@ class RepeatRates:
             counts.double() / len(prints),
         )
         if once > len(prints) / 2 or (counts == 1).double().mean() > 0.95:
-            rates[(rates >= _COMMON) & (counts > 4)] = 0
+            rates[(rates >= _COMMON) & (rates < 0.8) & (counts > 4)] = 0
         # Good and Turing's estimate for an input that was seen once.
         return cls(
             distinct[counts > 1],
@@ -72,6 +74,9 @@ class RepeatRates:
         known = torch.isin(prints, self.prints)
         rates = torch.full((len(prints),), self.other, dtype=torch.float64)
         rates[known] = self.rates[torch.searchsorted(self.prints, prints[known])]
+        if self.rates.sum() >= _DISCRETE:
+            # Frequencies are all that such data has, and a new value is a shift. Zeros are padding.
+            return torch.where(known | (prints != 0), 1.0, 0).double(), ~known & (prints == 0)
         return rates, known & (rates == 0)
 
     def counted(self, prints: torch.Tensor) -> torch.Tensor:
@@ -82,11 +87,9 @@ class RepeatRates:
         excess = torch.from_numpy(
             pdtrc((counts - 2).clamp_min(0).numpy(), 3 * expected.numpy()) < _UNLIKELY
         )
-        if self.rates.sum() < 0.5:  # Where most inputs are new, one that abounds is a probe.
-            probes |= excess & (counts >= _PROBE * counts.median())
-        due = (
-            torch.where(excess & (rates < _COMMON), expected.round().clamp_min(1), counts) * ~probes
-        )
+        excess &= rates < _COMMON
+        probes |= excess & (counts >= _PROBE * counts.median())
+        due = torch.where(excess, expected.round().clamp_min(1), counts) * ~probes
         order, turn = codes.argsort(stable=True), torch.empty_like(codes)
         turn[order] = torch.arange(len(codes)) - (counts.cumsum(0) - counts)[codes[order]]
         return turn < due[codes]

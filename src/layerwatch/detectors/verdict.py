@@ -38,13 +38,25 @@ def judge_window(
     clean, units, independent = calibration.units(
         readings.tensors["evidence"], *own, aggregator.follows_runs
     )
-    clean.require_reachable(alpha, len(units))
+    clean.require_reachable(alpha, size if groups is None else len(units))
+    independent = len(window.scores) if independent == size else independent
     draws = max(2000, math.ceil(10 / alpha)) - 1
     p_value = aggregator.p_value(clean, units, draws, fitted.settings.seed) if kept else 1.0
     p_value = 1 / (draws + 1) if frozen else p_value
     explanation, shifted = aggregator.explain(clean, units), p_value <= alpha
     cautions = window.cautions(fitted, explanation.sources) if shifted else []
     cautions += clean.limits(alpha, len(units)) if aggregator.follows_runs else []
+    if kept < size / 2:
+        cautions.append(
+            f"{1 - kept / size:.0%} of the window repeats other rows, and was not counted."
+        )
+    if (
+        shifted
+        and groups is None
+        and calibration.groups is not None
+        and calibration.run_length == 1
+    ):
+        cautions.append("The reference has groups or copies. If the window has too, pass groups.")
     facts = findings(fitted, shifted, readings, explanation, window.suspects, tolerance, tokenizer)
     facts |= {"cautions": cautions} | (frozen_findings(len(window.scores)) if frozen else {})
     scores, effect = window.scores.numpy(), window.effect

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import torch
 
+from layerwatch.detectors.copies import first_copies
 from layerwatch.lifecycle.track import Examples, Original, Track
 from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 
@@ -40,8 +40,7 @@ def without(examples: Examples, *others: Examples) -> Examples:
 
 def distinct(examples: Examples) -> Examples:
     """One copy of each example. Repeats may be trained on, but are no further evidence."""
-    first = np.unique(examples.fingerprints().numpy(), return_index=True)[1]
-    return examples[torch.from_numpy(np.sort(first))]
+    return select(examples, first_copies(examples.fingerprints()))
 
 
 def cleaned_inbox(

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 _AXES, _WIDEST_AXES = 32, 4
 _MOST_COLUMNS, _MOST_ROWS = 256, 4000
+_FEWEST_FOR_A_CHANGE = 256
 _CERTAIN = 4.0  # In standard errors.
 _NEAR_COPIES = 0.3
 
@@ -52,6 +53,17 @@ def run_length(points: torch.Tensor, changes: int, answers: torch.Tensor | None 
         return 1.0
     # In a smooth sequence, the narrow axes bend more often than the wide ones, which come last.
     return max(_integral_scale(some) for some in (points, points[:, -_WIDEST_AXES:])[: 1 + smooth])
+
+
+def without_a_change(points: torch.Tensor) -> torch.Tensor:
+    """Take out the largest change of level. A shift amid runs would pass for one long run."""
+    centred, before = points - points.mean(0), torch.arange(1, len(points))
+    if len(points) < _FEWEST_FOR_A_CHANGE:
+        return points
+    gains = centred.cumsum(0)[:-1].square().sum(1) / (before * (len(points) - before))
+    return torch.cat(
+        [part - part.mean(0) for part in centred.tensor_split([int(gains.argmax()) + 1])]
+    )
 
 
 def _creeps(points: torch.Tensor, changes: int) -> bool:

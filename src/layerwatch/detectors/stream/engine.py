@@ -91,6 +91,8 @@ class StreamEngine:
             stuck = readings.take(rows == at)
             episodes.append(Episode(sums, stuck, self._suspects(stuck, inputs, False), frozen=True))
         episodes.sort(key=lambda one: one.sums.last)
+        # A frozen source is reported, but does not take the place of a shift that goes on.
+        lasting = [one for one in episodes if not (one.frozen and self.state.aftermath)]
         rising = past.take(
             (past.rows >= self._sums.onset(self.test.bets)) & (not self.state.aftermath)
         )
@@ -100,7 +102,7 @@ class StreamEngine:
             recent=past.take(slice(-_RECENT, None)) if len(past) else None,
             suspects=self._suspects(rising, inputs),
             alarms=state.alarms + len(episodes),
-            episode=episodes[-1] if episodes else state.episode,
+            episode=lasting[-1] if lasting else state.episode,
         )
         return [self._alarm(one) for one in episodes]
 
@@ -158,9 +160,11 @@ class StreamEngine:
         return used
 
     def _learn_runs(self, recent: Batch) -> None:
-        length = self._fitted.calibration.traffic_run_length(recent.tensors["evidence"])
-        spacing = float(recent.rows.diff().double().median()) if length > 1 else 1
-        self._update(run_length=max(1, length * spacing, _FORGETTING * self.state.run_length))
+        spacing = float(recent.rows.diff().median()) if len(recent) > 1 else 1
+        length = self._fitted.calibration.traffic_run_length(
+            recent.tensors["evidence"], None, spacing
+        )
+        self._update(run_length=max(length, _FORGETTING * self.state.run_length))
 
     def _onset(self, sums: ShiryaevRoberts) -> int:
         return min(sums.onset(self.test.bets), sums.last)

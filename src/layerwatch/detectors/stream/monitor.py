@@ -223,7 +223,7 @@ class Monitor:
             try:
                 with torch.inference_mode(), torch.autocast("cpu", enabled=False):
                     if captures and (raised := self._judge(captures)):
-                        self._alarm = raised[-1]
+                        self._alarm = self._engine.alarm()
             except Exception as error:
                 self._report(error)
         for alarm in raised:

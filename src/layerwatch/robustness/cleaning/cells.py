@@ -56,7 +56,7 @@ def _repaired(column: pd.Series, fill: bool, changes: Changes) -> pd.Series:
 
 
 def _is_measurement(present: pd.Series) -> bool:
-    is_id = present.is_unique and (present % 1 == 0).all()
+    is_id = present.is_unique and (present.to_numpy(float) % 1 == 0).all()
     return present.nunique() >= _FEWEST_DISTINCT and not is_id
 
 

@@ -49,7 +49,7 @@ def clean_table(
         _repair_labels(labels, _features(cleaned[inputs]), changes, label)
         new = changes.kept[labels[changes.kept] != np.array(cleaned[label], object)[changes.kept]]
         if len(new):
-            cleaned.loc[new, label] = labels[new].tolist()
+            cleaned.loc[new, label] = pd.array(labels[new].tolist(), cleaned[label].dtype)
     return cleaned.iloc[changes.kept].set_axis(table.index[changes.kept]), changes
 
 
@@ -61,7 +61,9 @@ def _drop_copied_rows(
         raise InputError(f"held_out lacks the column {lacking[0]!r}.")
     columns = [_joined(inputs[name], others[name]) for name in inputs]
     codes = np.stack([pd.factorize(one, use_na_sentinel=False)[0] for one in columns], 1)
-    neutral = np.stack([blanks(one) | np.asarray(one.isin([0])) for one in columns], 1)
+    neutral = np.stack(
+        [blanks(one) | np.asarray(one.astype(object).isin([0])) for one in columns], 1
+    )
     keys, size = row_keys(codes).tolist(), len(inputs)
     names = None if labels is None else labels.tolist()
     drop_copies(keys[:size], names, distinctive_rows(codes, neutral), keys[size:], changes)

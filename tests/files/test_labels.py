@@ -33,3 +33,9 @@ def test_a_table_of_other_images_is_refused(tmp_path):
     (tmp_path / "labels.csv").write_text("file,label\nc.png,1\na.png,0\nb.png,1\n")
     with pytest.raises(InputError, match="names each image once, as in 'cats/a.png'"):
         read_labels(str(tmp_path / "labels.csv"), tmp_path, IMAGES)
+
+
+def test_an_empty_cell_among_class_names_is_named(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\n0,cats\n1,\n2,dogs\n3,dogs\n")
+    with pytest.raises(InputError, match=r"line 3.*is missing"):
+        read_labels(str(tmp_path / "labels.csv"), tmp_path / "rows.npy", None)

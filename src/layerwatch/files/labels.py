@@ -51,8 +51,8 @@ def _numbers_or_names(table: Table, column: str) -> np.ndarray:
     """A few names among numbers are mistakes, and are reported as such."""
     cells = table.column(column).astype(str).str.strip()
     named = cells.str.contains(r"[^\W\d]") & ~cells.str.lower().isin(["true", "false", "nan"])
-    if named.mean() > 0.5 and cells.ne("").all():
-        return np.array(table.texts([column]))
+    if named.mean() > 0.5:
+        return np.array(table.texts([column], filled=True))
     return table.numbers([column])[:, 0]
 
 

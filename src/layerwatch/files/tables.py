@@ -60,11 +60,12 @@ class Table:
             raise InputError(f"Say with --column which of these in {self.path} to read: {known}.")
         return names
 
-    def texts(self, names: Sequence[str]) -> list[str]:
+    def texts(self, names: Sequence[str], filled: bool = False) -> list[str]:
         if len(names) != 1:
             raise InputError(f"A text model takes one column, not {list(names)}.")
         column = self.column(names[0])
-        self._refuse(column, column.isna(), "is missing")
+        blank = filled & column.astype(str).str.strip().eq("")
+        self._refuse(column, column.isna() | blank, "is missing")
         return [str(cell) for cell in column]
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:

@@ -71,7 +71,8 @@ def small_translation_project(project, checkpoint):
         "model": {"name": f"fairseq:{checkpoint}", "prompt": ""},
         "beam": {"reference_size": 30, "lines": {"none": 60, "chat": 30}},
         "quality": {"probabilities": [0, 0.5], "lines": 20},
-        "documents": {"real": False, "block": 4, "windows": 10, "references": 1},
+        "documents": {"block": 4, "windows": 10},
+        "traffic": {"real": False, "references": 1},
         "protocol": {
             "reference_size": 400,
             "splits": 2,

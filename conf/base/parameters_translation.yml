@@ -37,7 +37,8 @@ translation:
     width: 1
 
   # Traffic in document order. Without `real` documents, `block` consecutive lines stand for one.
-  documents: {real: true, block: 20, references: 3, windows: 40, seed: 1}
+  traffic: {real: true, references: 3, seed: 1}
+  documents: {block: 20, windows: 40}
 
   protocol:
     reference_size: 8000

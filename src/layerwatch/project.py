@@ -9,14 +9,14 @@ from layerwatch.errors import InputError, require_installed
 _PACKAGE = Path(__file__).parent
 
 
-def _template() -> Path:
+def template() -> Path:
     """A wheel holds the configuration inside the package, and a checkout beside `src`."""
     return _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
 
 
 def project_file(name: str) -> Path:
     """`conf` or `prefect.yaml`: the working folder's if it has a project, or the template's."""
-    return (Path.cwd() if Path("conf/base").is_dir() else _template()) / name
+    return (Path.cwd() if Path("conf/base").is_dir() else template()) / name
 
 
 def open_session(env: str | None = None, parameters: dict[str, Any] | None = None) -> Any:
@@ -37,5 +37,5 @@ def copy_template(folder: Path) -> None:
     """Start a project of one's own, without overwriting anything."""
     if taken := [name for name in ("conf", "prefect.yaml") if (folder / name).exists()]:
         raise InputError(f"{folder} already has {taken[0]}.")
-    shutil.copytree(_template() / "conf", folder / "conf")
-    shutil.copy(_template() / "prefect.yaml", folder)
+    shutil.copytree(template() / "conf", folder / "conf")
+    shutil.copy(template() / "prefect.yaml", folder)

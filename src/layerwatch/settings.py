@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from layerwatch.errors import require_installed
 from layerwatch.files.locations import store_root
+from layerwatch.project import template
 
 # By namespace: the extra that it needs, and packages that show it to be there.
 _EXTRAS = {
@@ -26,6 +27,24 @@ class _ConfigLoader(OmegaConfigLoader):
         OmegaConf.clear_resolver("run_env")
         resolvers = {"run_env": lambda: env or "local", "store": store_root}
         super().__init__(conf_source, env, custom_resolvers=resolvers, **settings)
+
+    def __getitem__(self, key: str) -> Any:
+        # A `conf/` that an earlier release copied lacks the entries of the stages added since.
+        own = super().__getitem__(key)
+        if key == "catalog":
+            return _packaged(key) | own
+        if key == "parameters":
+            packaged = _packaged(key)
+            return own | {track: packaged[track] | own[track] for track in _EXTRAS if track in own}
+        return own
+
+
+def _packaged(key: str) -> dict[str, Any]:
+    files = (template() / "conf/base").glob(f"{key}*.yml")
+    entries: Any = OmegaConf.to_container(
+        OmegaConf.merge(*map(OmegaConf.load, files)), resolve=True
+    )
+    return {name: entry for name, entry in entries.items() if not name.startswith("_")}
 
 
 class _RequireExtras:

@@ -52,18 +52,20 @@ def add_baselines(
     return pd.concat([runs, *baselines], ignore_index=True)
 
 
-def meet_documents(network: Translator, suite: TextSuite, settings: dict[str, Any]) -> pd.DataFrame:
+def meet_documents(
+    network: Translator, suite: TextSuite, traffic: dict[str, Any], documents: dict[str, Any]
+) -> pd.DataFrame:
     """Real documents if there are any. Otherwise stretches of the clean lines stand in for them."""
     root = os.environ.get("LAYERWATCH_DATA")
-    if settings["real"] and root and (folder := Path(root) / "documents").is_dir():
+    if traffic["real"] and root and (folder := Path(root) / "documents").is_dir():
         texts, shifted = traffic_suites.read_documents(folder)
     else:
         shifted = {name: lines.sources[:_DOCUMENT_LINES] for name, lines in suite.versions.items()}
-        clean, block = shifted.pop(CLEAN), settings["block"]
+        clean, block = shifted.pop(CLEAN), documents["block"]
         texts = [clean[at : at + block] for at in range(0, len(clean), block)]
-    draws = settings["references"], settings["seed"]
+    draws = traffic["references"], traffic["seed"]
     return traffic_table(
-        [traffic_suites.documents(network.network, texts, shifted, *draws)], settings["windows"]
+        [traffic_suites.documents(network.network, texts, shifted, *draws)], documents["windows"]
     )
 
 

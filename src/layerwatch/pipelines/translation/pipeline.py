@@ -18,7 +18,9 @@ def create_stages() -> Stages:
         "evaluate_power": [
             *grid_nodes(output="detector_runs"),
             step(nodes.add_baselines, f"detector_runs {studied} params:beam", "runs"),
-            step(nodes.meet_documents, "network suite params:documents", "documents"),
+            step(
+                nodes.meet_documents, "network suite params:traffic params:documents", "documents"
+            ),
             step(text_tables.most_suspect, "suite protocol detector values", "suspects"),
             step(nodes.measure_quality, "network suite params:quality", "quality"),
             step(text_tables.text_summary, "runs params:baseline", "summary"),

@@ -5,13 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from layerwatch.errors import InputError, require_installed
-
-_PACKAGE = Path(__file__).parent
-
-
-def template() -> Path:
-    """A wheel holds the configuration inside the package, and a checkout beside `src`."""
-    return _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
+from layerwatch.files.template import template
 
 
 def project_file(name: str) -> Path:

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from layerwatch.errors import require_installed
 from layerwatch.files.locations import store_root
-from layerwatch.project import template
+from layerwatch.files.template import template
 
 # By namespace: the extra that it needs, and packages that show it to be there.
 _EXTRAS = {

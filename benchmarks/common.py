@@ -1,5 +1,7 @@
 """What the benchmarks share: a finished pipeline run's network and images, and their output."""
 
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +16,7 @@ from layerwatch.storage.archive import load_archive
 from layerwatch.studies.suite import Suite
 
 DATA = Path("data")
+SEEDS = range(5)
 
 
 def configured_methods() -> dict[str, dict]:
@@ -41,3 +44,16 @@ def shifted(env: str, count: int) -> tuple[ImageClassifier, Suite]:
 def publish(name: str, table: pd.DataFrame) -> None:
     write_atomically(DATA / f"08_reporting/benchmarks/{name}.csv", table.to_csv(index=False))
     print(table.round(4).to_string(index=False), flush=True)
+
+
+def over_references(name: str, measures: Mapping[str, Callable[[int], Iterable[dict]]]) -> pd.DataFrame:
+    """The rows of each measure, for each of five seeds.
+
+    The command line may name the measures to run. The others' rows are then those last kept.
+    """
+    folder = DATA / f"08_reporting/benchmarks/{name}"
+    for part in sys.argv[1:] or measures:
+        rows = [row | {"seed": seed} for seed in SEEDS for row in measures[part](seed)]
+        write_atomically(folder / f"{part}.csv", pd.DataFrame(rows).to_csv(index=False))
+    kept = (folder / f"{part}.csv" for part in measures)
+    return pd.concat([pd.read_csv(path) for path in kept if path.exists()], ignore_index=True)

@@ -11,7 +11,7 @@ from layerwatch.detectors.detector import Detector
 from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError, RowError
 from layerwatch.files.inputs import Inputs, open_inputs
-from layerwatch.files.labels import read_labels
+from layerwatch.files.labels import read_class_names, read_labels
 from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
 from layerwatch.storage.archive import save_archive
 
@@ -31,6 +31,7 @@ def fit(
     anomalies: Path | None,
     groups: str | None,
     labels: str | None,
+    classes: Path | None,
     preparation: dict[str, Any],
     settings: dict[str, Any],
 ) -> None:
@@ -38,10 +39,11 @@ def fit(
     text = loaded.tokenizer is not None
     chosen = replace(loaded.preparation, **preparation)
     inputs = open_inputs(reference, chosen, text, groups, labels)
-    classes = None if labels is None else read_labels(labels, reference, inputs.names)
+    truth = None if labels is None else read_labels(labels, reference, inputs.names)
+    names = None if classes is None else read_class_names(classes)
     own = None if anomalies is None else open_inputs(anomalies, inputs.preparation, text).examples
     with _naming_rows(reference, inputs):
-        detector.fit(inputs.examples, classes, own, inputs.groups)
+        detector.fit(inputs.examples, truth, own, inputs.groups, names)
     save_archive(out, replace(detector.fitted, preparation=inputs.preparation))
 
 

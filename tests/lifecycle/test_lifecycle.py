@@ -20,7 +20,7 @@ from layerwatch import InputError, Result
 from layerwatch.cli import main
 from layerwatch.lifecycle import gates
 from layerwatch.lifecycle.checking import Checks
-from layerwatch.lifecycle.retraining_data import plan
+from layerwatch.lifecycle.retraining_data import plans
 from layerwatch.lifecycle.settings import Margins
 from layerwatch.pipelines.tracks import open_track
 from layerwatch.project import open_session
@@ -247,7 +247,7 @@ def test_a_new_reference_alone_is_no_repair(retraining, old, inbox):
 
 def test_no_example_is_both_trained_on_and_held_out(retraining, old):
     new = replace(old.training[:400], images=noisy(old.training.images[:400], 0))
-    data = plan(retraining.track, old, new, new[:100].fingerprints(), None)
+    (data,) = plans(retraining.track, old, new, new[:100].fingerprints(), None)
     for held_out in (data.old_gate, data.new_gate, data.new_reference, old.reference):
         assert not torch.isin(held_out.fingerprints(), data.training.fingerprints()).any()
 

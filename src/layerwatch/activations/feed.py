@@ -35,7 +35,7 @@ def open_reference(
     data: Any,
     batch_size: int | None = None,
     meaning: Meaning | None = None,
-    labelled: bool = False,
+    implied: tuple[str, int | None] | None = None,
     kind: str | None = None,
 ) -> OpenReference:
     """Learn from the first examples how the model takes `data`, and what its output means."""
@@ -49,7 +49,7 @@ def open_reference(
     if meaning is None:
         with network.undisturbed(seed=0):
             inputs = network.place(probe.take(torch.arange(max(2, len(probe))) % len(probe)))
-            meaning = infer_meaning(network, inputs, form.time_first, labelled)
+            meaning = infer_meaning(network, inputs, form.time_first, implied)
     found = replace(found, meaning=meaning)
     return OpenReference(form, found, _checked(itertools.chain(head, items), form))
 

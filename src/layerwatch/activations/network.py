@@ -54,7 +54,7 @@ class Network:
     def __init__(self, model: nn.Module, tokenizer: Any = None, forward: Any = None) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
-        model = getattr(model, "_orig_mod", model)
+        self.given, model = model, getattr(model, "_orig_mod", model)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
         self.model: nn.Module = model.get_submodule("module") if parallel else model
         if forward is not None and not callable(forward):

@@ -30,7 +30,7 @@ class OutputScores:
         cls, network: Network, form: InputForm, found: Survey, scores: tuple[str, ...]
     ) -> "OutputScores":
         require_classes(found.meaning, "This baseline")
-        if (output := found.classifier_output(network)) is None:
+        if (output := found.output(network)) is None:
             raise InputError("This baseline needs a classifier that returns logits.")
         if "odin" in scores and form.number_type != "float":
             raise InputError("ODIN needs floating-point inputs, to follow their gradient.")

@@ -22,6 +22,8 @@ Meaning = Literal[
     "other",
 ]
 
+ONE_CLASS_EACH = "classes", None  # What a caller implies who asks for classes.
+
 _NOT_CLASSES = {
     "multi_label": "gives several labels at once, and not one class",
     "regression": "is a regression, and has no classes",
@@ -42,12 +44,15 @@ def require_meaning(name: str | None) -> Meaning | None:
 
 
 def infer_meaning(
-    network: Network, inputs: dict[str, torch.Tensor], time_first: bool, classifies: bool
+    network: Network,
+    inputs: dict[str, torch.Tensor],
+    time_first: bool,
+    implied: tuple[str, int | None] | None,
 ) -> Meaning:
     """Tell from one batch what the model returns.
 
-    `classifies` says that the caller has class labels or asks for classes. Nothing else tells
-    one logit from a regression.
+    `implied` is what the caller's labels or wishes suggest, with its number of outputs if it has
+    one. Nothing else tells logits from a regression, or from those of several labels at once.
     """
     declared = getattr(getattr(network.model, "config", None), "problem_type", None)
     if declared in _DECLARED:
@@ -62,13 +67,18 @@ def infer_meaning(
         return "other"
     rows, slack = output.double(), max(1e-4, 4 * torch.finfo(output.dtype).eps)
     in_unit_range = bool(((rows >= 0) & (rows <= 1)).all())
-    if rows.shape[1] == 1:
-        return _of_one_output(sigmoid.made(output), in_unit_range, classifies)
+    wish = implied[0] if implied and implied[1] in (None, rows.shape[1]) else None
+    if rows.shape[1] == 1 and wish != "regression":
+        return _of_one_output(sigmoid.made(output), in_unit_range, implied is not None)
+    if wish == "regression":
+        return "regression"
     if sigmoid.made(output):
         return "multi_label"
     if in_unit_range and ((rows.sum(1) - 1).abs() < slack).all():
         return "probabilities"
-    return "log_probabilities" if (rows.logsumexp(1).abs() < slack).all() else "logits"
+    if (rows.logsumexp(1).abs() < slack).all():
+        return "log_probabilities"
+    return "multi_label" if wish == "multi_label" else "logits"
 
 
 def _of_one_output(from_sigmoid: bool, in_unit_range: bool, classifies: bool) -> Meaning:

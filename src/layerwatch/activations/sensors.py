@@ -13,6 +13,8 @@ from layerwatch.inputs.form import InputForm, first_not_finite
 
 INPUT = "(input)"
 CLASSES = "(classes)"
+# What the model said, if it is no softmax that can be read whole. Only estimates use it.
+ANSWERS = "(answers)"
 
 
 class Sensors(Protocol):

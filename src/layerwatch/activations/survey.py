@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from layerwatch.activations.network import Network
-from layerwatch.activations.outputs import Meaning, has_classes
+from layerwatch.activations.outputs import Meaning
 from layerwatch.activations.taps import Tap, examples_first, main_tensor
 from layerwatch.inputs.batch import Batch
 
@@ -27,10 +27,10 @@ class Survey:
     calls: dict[str, int]
     meaning: Meaning = "logits"
 
-    def classifier_output(self, network: Network) -> Tap | None:
-        """The model's output, if it chooses one class for each example."""
+    def output(self, network: Network) -> Tap | None:
+        """The model's output, if it is one row of classes, labels or targets for each example."""
         outputs = [t for t in self.taps if t.layer == network.output_name and len(t.shape) == 1]
-        return outputs[0] if outputs and has_classes(self.meaning) else None
+        return outputs[0] if outputs and self.meaning != "other" else None
 
 
 def survey(network: Network, probe: Batch, time_first: bool) -> Survey:

@@ -54,6 +54,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--out", "-o", type=NEW_FILE, default="detector.lw", show_default=True)
 @click.option("--anomalies", type=EXISTING, help="Examples of a shift that you expect.")
 @click.option("--labels", help="For estimating accuracy: a file, a column, or `subfolders`.")
+@click.option("--classes", type=EXISTING, help="The names of the model's classes, one a line.")
 @click.option("--alpha", default=0.05, show_default=True, help="The false-alarm rate.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--method", default="default", show_default=True)
@@ -76,7 +77,7 @@ def fit(
     with guarded():
         from layerwatch import commands
 
-        refuse_overwriting(out, reference, anomalies, options["weights"])
+        refuse_overwriting(out, reference, anomalies, options["weights"], options["classes"])
         loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
         preparation = ("size", "channels", "mean", "deviation", "columns")
         settings = {
@@ -90,6 +91,7 @@ def fit(
             anomalies,
             groups,
             options["labels"],
+            options["classes"],
             {name: options[name] for name in preparation if options[name]},
             settings | {"layers": options["layers"] or None},
         )

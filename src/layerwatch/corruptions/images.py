@@ -112,6 +112,14 @@ def colour(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     return torch.where(draws.chance(images), saturated, images * cast)
 
 
+def channel_order(images: torch.Tensor, draws: Draws) -> torch.Tensor:
+    """Mostly blue, green and red, as OpenCV reads them; else another wrong order."""
+    others = torch.tensor([[0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1]])
+    orders = others[(draws.uniform(len(images)) * len(others)).long()]
+    mixed = images[torch.arange(len(images))[:, None], orders]
+    return torch.where(draws.chance(images, 0.75), images.flip(1), mixed)
+
+
 def haze(images: torch.Tensor, draws: Draws) -> torch.Tensor:
     """An uneven veil of light or shadow."""
     field = draws.uniform(len(images), 1, 4, 4)

@@ -67,6 +67,11 @@ class Calibration:
         found: T = self._cache[key]
         return found
 
+    def ordered(self, columns: slice) -> torch.Tensor:
+        """Each of those columns as a sorted row."""
+        key = "ordered", columns.start, columns.stop
+        return self.derived(key, lambda rows: rows[:, columns].T.contiguous().sort().values)
+
     def traffic_run_length(
         self, evidence: torch.Tensor, answers: torch.Tensor | None = None, spacing: float = 1
     ) -> float:

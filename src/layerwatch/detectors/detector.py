@@ -11,6 +11,8 @@ from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
 from layerwatch.activations.sources import column_names
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
+from layerwatch.detectors.accuracy.judge import worth_keeping
+from layerwatch.detectors.adaptation.repair import Repair, repair
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.detectors.groups import group_codes
@@ -85,25 +87,33 @@ class Detector:
         return self._fitted
 
     def fit(
-        self, reference: Any, labels: Any = None, anomalies: Any = None, groups: Any = None
+        self,
+        reference: Any,
+        labels: Any = None,
+        anomalies: Any = None,
+        groups: Any = None,
+        classes: Sequence[str] | None = None,
     ) -> "Detector":
         """Learn what clean data looks like, in one pass over it.
 
         Args:
             reference: Clean examples that the model was not trained on.
-            labels: Each example's class, as a number from 0, a one-hot row or a name, for
-                estimating accuracy. Labels that the model matches only by chance are refused.
+            labels: For estimating accuracy: each example's class, as a number from 0, a one-hot
+                row or a name. A multi-label model takes rows of 0 and 1, or lists of labels, and a
+                regression its targets. Labels that the model matches only by chance are refused.
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
+            classes: The names of the model's classes or labels, in its own order.
         """
         preparation = Preparation(columns=names) if (names := column_names(reference)) else None
         fitting = Fitting({"": self.settings.method}, self.settings)
-        given = Reference(reference, labels, anomalies, groups, preparation)
+        given = Reference(reference, labels, anomalies, groups, preparation, classes)
         self._fitted = fitting.fit(self._network, given)[1][""]
         self._weight_versions = weight_versions(self._network)
         if labels is not None and self._fitted.accuracy is None:
             logger.warning(
-                "Accuracy needs the default method, and a classifier of up to 1,024 classes."
+                "Accuracy needs the default method, and a model that gives one row for each "
+                "example: of any number of classes, or of up to 1,024 labels or targets."
             )
         return self
 
@@ -115,12 +125,28 @@ class Detector:
             groups: The cluster of each example, as for `fit`.
             tolerance: The loss of accuracy above which a shift is harmful.
         """
-        self._require_same_weights()
-        if self.fitted.preparation is not None:
-            self.fitted.preparation.require_order(column_names(batch) or [])
+        self._require_fitting(batch)
         codes, tolerance = group_codes(groups), require_tolerance(tolerance)
-        window = read_window(self._network, self.fitted, batch)
-        return judge_window(self.fitted, window, codes, tolerance, self._network.tokenizer)
+        window = read_window(self._network, self.fitted, batch, worth_keeping(self.fitted))
+        return judge_window(self._network, self.fitted, window, codes, tolerance)
+
+    def adapt(self, window: Any) -> Repair:
+        """Adapt a copy of the network to a shifted window, without labels.
+
+        >>> repair = detector.adapt(window)  # doctest: +SKIP
+        >>> outputs = repair.model(more_of_the_same)  # doctest: +SKIP
+
+        Your own model is not changed. The copy suits this shift, and no longer clean data, and
+        needs a detector of its own.
+
+        Args:
+            window: Shifted examples, in any of the forms that `fit` takes. Hundreds work best.
+
+        Returns:
+            The copy, or the original if there is no shift or if adapting might not help.
+        """
+        self._require_fitting(window)
+        return repair(self._network, self.fitted, window)
 
     def watch(
         self,
@@ -169,6 +195,11 @@ class Detector:
         fitted.identity.require(detector._network)
         detector.settings, detector._fitted = fitted.settings, fitted
         return detector
+
+    def _require_fitting(self, window: Any) -> None:
+        self._require_same_weights()
+        if self.fitted.preparation is not None:
+            self.fitted.preparation.require_order(column_names(window) or [])
 
     def _require_same_weights(self) -> None:
         identity = self.fitted.identity

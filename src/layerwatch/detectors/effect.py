@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from layerwatch.activations.sensors import INPUT, Sensors
+from layerwatch.activations.sensors import ANSWERS, INPUT, Sensors
 from layerwatch.detectors.default.whitening import standard_scale
 
 
@@ -22,7 +22,9 @@ class EffectScale:
     def fit(cls, sensors: Sensors, values: torch.Tensor) -> "EffectScale":
         runs = values.split([width for _, width in sensors.sources], 1)
         means, scales = zip(*(standard_scale(run, same_units=True) for run in runs), strict=True)
-        weights = torch.cat([torch.full((n,), (name != INPUT) / n) for name, n in sensors.sources])
+        weights = torch.cat(
+            [torch.full((n,), (name not in (INPUT, ANSWERS)) / n) for name, n in sensors.sources]
+        )
         mean, scale = torch.cat(means), torch.cat(scales)
         clean = _sums(values, mean, scale) / len(values)
         return cls(mean, scale, weights / weights.sum(), clean, len(values))

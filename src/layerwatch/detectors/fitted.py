@@ -5,20 +5,21 @@ from typing import Any
 
 import torch
 
+from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.identity import Identity
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import require_meaning
 from layerwatch.activations.text import StoredTokenizer
-from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
-from layerwatch.detectors.accuracy.estimator import AccuracyEstimator
+from layerwatch.detectors.accuracy.estimator import Estimator
 from layerwatch.detectors.accuracy.fitting import fit_estimator
+from layerwatch.detectors.adaptation.targets import Targets
+from layerwatch.detectors.balance import ClassBalance
 from layerwatch.detectors.calibration import Calibration
 from layerwatch.detectors.cautions import Levels, example_levels
 from layerwatch.detectors.effect import EffectScale
 from layerwatch.detectors.method import Aggregator, Method, Readings
 from layerwatch.errors import InputError, unknown
 from layerwatch.files.preparation import Preparation
-from layerwatch.inputs.batch import Batch
 from layerwatch.inputs.form import KINDS, InputForm
 
 SMALLEST_ALPHA = 0.001
@@ -64,8 +65,10 @@ class FittedDetector:
     effect_scale: EffectScale
     tokenizer: StoredTokenizer | None
     preparation: Preparation | None
-    accuracy: AccuracyEstimator | None
+    accuracy: Estimator | None
     levels: Levels | None
+    targets: Targets | None
+    balance: ClassBalance | None
 
     @classmethod
     def assemble(
@@ -81,22 +84,47 @@ class FittedDetector:
         evidence = torch.cat([aggregator.describe(part).evidence for part in values.split(2048)])
         groups = None if readings.groups is None else readings.groups[rows]
         fitted = (
+            settings,
             Identity.of(network),
             readings.form,
             aggregator,
             Calibration(evidence, groups, readings.seen, readings.run_length, readings.repeats),
         )
-        tokenizer, accuracy = (
-            StoredTokenizer.of(network.tokenizer),
-            fit_estimator(readings, aggregator, settings.seed),
+        targets, balance = readings.targets, None
+        if targets and targets.confidence:
+            answers = readings.sensors.answers(torch.cat([readings.fit, readings.calibration]))
+            balance = ClassBalance.fit(answers, readings.sensors.classes, readings.class_names)
+        return cls(
+            *fitted,
+            effect_scale=scale,
+            tokenizer=StoredTokenizer.of(network.tokenizer),
+            preparation=readings.preparation,
+            accuracy=fit_estimator(readings, aggregator, settings.seed),
+            levels=levels,
+            targets=targets,
+            balance=balance,
         )
-        return cls(settings, *fitted, scale, tokenizer, readings.preparation, accuracy, levels)
 
     def reduce(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Reduce sensors to `evidence` of a shift, and to signs of each answer's `correctness`."""
-        described = self.aggregator.describe(values)
-        signs = self.accuracy.examine(values, described) if self.accuracy else values[:, :0]
-        return {"evidence": described.evidence, "correctness": signs}
+        """Reduce sensors to `evidence` of a shift, and to signs of each answer's `correctness`.
+
+        A classifier's `likeliest` classes and each example's `cluster` follow, if they are needed.
+        """
+        described, sensors = self.aggregator.describe(values), self.aggregator.sensors
+        found = {"evidence": described.evidence, "correctness": values[:, :0]}
+        if not isinstance(sensors, ChannelSummaries):
+            return found
+        if self.accuracy:
+            found["correctness"] = self.accuracy.examine(sensors, values, described)
+        if self.accuracy and self.targets:
+            found["cluster"] = self.targets.memberships(sensors, values).argmax(1)
+        return found | ({"likeliest": sensors.answers(values).packed()} if self.balance else {})
+
+    def remoteness(self, evidence: torch.Tensor) -> float:
+        """How far the layers' mean distances have moved, in clean deviations and at most 1."""
+        clean, own = map(self.aggregator.layer_distances, (self.calibration.evidence, evidence))
+        moves = (own.mean(0) - clean.mean(0)).abs() / (clean.std(0) + 1e-3)
+        return min(1, float(moves.mean().nan_to_num()))
 
     def scores(self, evidence: torch.Tensor) -> torch.Tensor:
         return self.aggregator.scores(self.calibration, evidence)
@@ -108,9 +136,3 @@ class FittedDetector:
             evidence, groups, None, self.aggregator.follows_runs
         )
         return self.aggregator.p_value(clean, units, draws, self.settings.seed)
-
-    def estimate_accuracy(
-        self, readings: Batch, tolerance: float, shifted: bool
-    ) -> AccuracyEstimate | None:
-        signs = readings.tensors["correctness"]
-        return self.accuracy.estimate(signs, tolerance, shifted) if self.accuracy else None

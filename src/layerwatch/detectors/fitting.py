@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 
 import torch
 
+from layerwatch.activations.channel_summaries import ChannelSummaries
+from layerwatch.activations.classes import implied_output
 from layerwatch.activations.feed import feed, open_reference
 from layerwatch.activations.network import ModelError, Network
 from layerwatch.activations.outputs import require_meaning
 from layerwatch.activations.sampling import Reservoir
 from layerwatch.activations.sensors import Sensors, read, require_finite
 from layerwatch.activations.shards import fan_out
+from layerwatch.detectors.adaptation.targets import Targets
 from layerwatch.detectors.corrupting import corrupt_batches, rewrite_batches
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.method import ANOMALIES, Method, Readings
@@ -73,7 +76,8 @@ class Fitting:
     ) -> Corrupted:
         settings, seed = self.settings, self.settings.seed
         methods = [method for method in self.methods.values() if method.reads == reads]
-        stated = require_meaning(settings.output), reference.labels is not None, settings.kind
+        implied = None if reference.labels is None else implied_output(reference.labels)
+        stated = require_meaning(settings.output), implied, settings.kind
         opened = open_reference(network, reference.examples, settings.batch_size, *stated)
         form, own = opened.form, _own_anomalies(network, opened.form, reference.anomalies)
         names = [name for method in methods for name in method.corruptions(form, own is not None)]
@@ -84,6 +88,9 @@ class Fitting:
         readings, originals, size = read_reference(
             network, reference, opened, sensors, seed, values
         )
+        if isinstance(sensors, ChannelSummaries):
+            targets = Targets.fit(network, form, opened.survey, sensors, (originals, readings.fit))
+            readings = replace(readings, targets=targets)
         count = methods[0].examples_per_corruption(form, size)
         making = originals, form, dict.fromkeys(names), count, seed
         made = corrupt_batches(*making), rewrite_batches(*making, network), own or ()

@@ -11,6 +11,7 @@ from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import Sensors
 from layerwatch.activations.survey import Survey
+from layerwatch.detectors.adaptation.targets import Targets
 from layerwatch.detectors.calibration import Calibration
 from layerwatch.detectors.repeats import RepeatRates
 from layerwatch.files.preparation import Preparation
@@ -18,6 +19,7 @@ from layerwatch.inputs.form import InputForm
 from layerwatch.statistics.sequential import Bet
 
 ANOMALIES = "anomalies"  # The user's own, among the corruptions' names.
+NEW_CONTENT = "new content"  # What undamaged examples of unknown things resemble.
 
 S = TypeVar("S", bound=Sensors)
 Layers = Sequence[str] | None
@@ -28,7 +30,7 @@ class Readings(Generic[S]):
     """Sensor values, one row an example. Nothing fitted may see `calibration`.
 
     `rows` has the reference's row behind each row of `fit`, of `calibration` and of each
-    corruption. `groups` and `classes` are by those rows.
+    corruption. `groups` and the labels' `truth` are by those rows.
     """
 
     form: InputForm
@@ -41,8 +43,10 @@ class Readings(Generic[S]):
     seen: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     run_length: float = 1.0
     repeats: RepeatRates = field(default_factory=RepeatRates)
-    classes: torch.Tensor | None = None
+    truth: torch.Tensor | None = None
     preparation: Preparation | None = None
+    class_names: list[str] | None = None
+    targets: Targets | None = None
 
 
 class Explanation(NamedTuple):
@@ -53,12 +57,16 @@ class Explanation(NamedTuple):
 
 
 class Description(NamedTuple):
-    """Examples' `evidence`, and what an estimate of accuracy can learn their classes from."""
+    """Examples' `evidence`, and what an estimate of accuracy can learn their classes from.
+
+    `damage` has a few bounded signs that an example is unusual in any way.
+    """
 
     evidence: torch.Tensor
     features: torch.Tensor
     layer_features: torch.Tensor
     layer_distances: torch.Tensor
+    damage: torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -73,11 +81,19 @@ class Aggregator(ABC):
 
     def describe(self, values: torch.Tensor) -> Description:
         """Reduce each example's sensors to what the test needs."""
-        return Description(values, values, values, values[:, :0])
+        return Description(values, values, values, values[:, :0], values[:, :0])
+
+    def layer_distances(self, evidence: torch.Tensor) -> torch.Tensor:
+        """Those columns of the evidence."""
+        return evidence[:, :0]
 
     @abstractmethod
     def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
         """How suspect each example is."""
+
+    def novelty(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
+        """The same for a window of new content. Clean examples get scores of the same sizes."""
+        return self.scores(clean, evidence)
 
     @abstractmethod
     def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:

@@ -1,21 +1,21 @@
 """Read a reference in one pass, into the readings that methods are fitted on."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 
-from layerwatch.activations.classes import numberings
+from layerwatch.activations.channel_summaries import ChannelSummaries
+from layerwatch.activations.classes import class_names
 from layerwatch.activations.feed import OpenReference
 from layerwatch.activations.network import Network
-from layerwatch.activations.outputs import require_classes
 from layerwatch.activations.sensors import CLASSES, Sensors, read, require_finite, runs_of
 from layerwatch.activations.shards import fan_out
 from layerwatch.activations.token_outputs import TokenOutputs
-from layerwatch.detectors.accuracy.label_check import fitting_labels
+from layerwatch.detectors.accuracy.truth import read_truth
 from layerwatch.detectors.copies import worth_recognising
 from layerwatch.detectors.groups import for_fitting, group_codes, require_one_each
 from layerwatch.detectors.method import Readings
@@ -40,6 +40,7 @@ class Reference:
     anomalies: Any = None
     groups: Any = None
     preparation: Preparation | None = None
+    classes: Sequence[str] | None = None
 
 
 def read_reference(
@@ -55,11 +56,13 @@ def read_reference(
     `known` holds the sensors' values on all rows, if those have been read before.
     """
     form, groups = opened.form, group_codes(reference.groups)
-    softmax, ways = runs_of(sensors.sources).get(CLASSES), []
-    if reference.labels is not None and opened.survey.meaning != "other":
-        require_classes(opened.survey.meaning, "Estimating accuracy from labels")
-    if reference.labels is not None and softmax:
-        ways = numberings(reference.labels, softmax.stop - softmax.start, network.model)
+    softmax, checked, names = runs_of(sensors.sources).get(CLASSES), None, None
+    if isinstance(sensors, ChannelSummaries) and sensors.logits:
+        names = class_names(
+            network.model, reference.classes, sensors.classes or sensors.logits.channels
+        )
+        if reference.labels is not None:
+            checked = read_truth(reference.labels, reference.classes, sensors, network.model)
     sensors, batches = _with_token_tables(network, opened, sensors, groups, seed)
     sample = ReferenceSample(form, groups, seed)
     batches, again = itertools.tee(batches)
@@ -71,8 +74,8 @@ def read_reference(
     values, chosen = clean.tensors["values"], split.for_fitting(clean.rows)
     rows = {"fit": clean.rows[chosen], "calibration": clean.rows[~chosen]}
     seen = worth_recognising(clean.tensors["whole"][chosen], clean.tensors["whole"][~chosen])
-    classes = fitting_labels(ways, clean.rows, values[:, softmax]) if ways else None
-    parts = rows, split.groups, seen, split.run_length, repeats, classes, reference.preparation
+    truth = checked(clean.rows, values) if checked else None
+    parts = rows, split.groups, seen, split.run_length, repeats, truth, reference.preparation, names
     return (
         Readings(form, sensors, values[chosen], values[~chosen], {}, *parts),
         originals,

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
+from layerwatch.detectors.accuracy.estimate import ACCURACY, MEAN_ABSOLUTE_ERROR, AccuracyEstimate
 from layerwatch.files.atomic import StrPath, write_atomically
 from layerwatch.reports.pages import render
 from layerwatch.storage.archive import load_archive, save_archive
@@ -35,9 +35,12 @@ class Result:
         suspect_scores: Their scores.
         suspect_names: What reports call them: a file, a line or a row.
         previews: An image or a text for each of them.
-        resembles: The corruption that a shifted window is like, if there is one, or `repeats`
-            if it holds nothing but repeats.
-        accuracy: The estimate with its interval, for a classifier fitted with labels.
+        resembles: The corruption that a shifted window is clearly like, `new content` for things
+            that the network has not seen, `repeats` if it holds nothing but repeats, or None.
+        accuracy: The estimate with its interval, for a detector that was fitted with labels.
+        class_shares: For a classifier, the estimated share of each class, in the model's order.
+        class_changes: Up to three classes whose share has clearly changed: by name or number, the
+            share in the reference and the share now.
         cautions: Mistakes that could explain the shift, and limits of the reference.
     """
 
@@ -56,16 +59,28 @@ class Result:
     previews: list[np.ndarray | str]
     resembles: str | None
     accuracy: AccuracyEstimate | None
+    class_shares: np.ndarray | None = None
+    class_changes: dict[str, list[float]] | None = None
     cautions: list[str] = field(default_factory=list)
 
     @property
     def estimated_accuracy(self) -> float | None:
-        """The estimate alone; None for a detector fitted without labels."""
-        return None if self.accuracy is None else self.accuracy.value
+        """The estimate alone; None for a regression, or for a detector fitted without labels."""
+        return None if self.accuracy is None else self.accuracy.of(ACCURACY)
+
+    @property
+    def estimated_f1(self) -> float | None:
+        """The estimated F1, whenever there is an estimated accuracy; see `AccuracyEstimate`."""
+        return None if self.accuracy is None else self.accuracy.f1
+
+    @property
+    def estimated_error(self) -> float | None:
+        """A regression's estimated mean absolute error, if it was fitted with its targets."""
+        return None if self.accuracy is None else self.accuracy.of(MEAN_ABSOLUTE_ERROR)
 
     @property
     def harmful(self) -> bool | None:
-        """Whether a shift costs more accuracy than the tolerance; None without labels."""
+        """Whether a shift costs more than the tolerance; None without labels, or if in doubt."""
         return None if self.accuracy is None else self.accuracy.harmful
 
     @property
@@ -86,6 +101,20 @@ class Result:
         test = "" if self.p_value is None else f" (p = {self.p_value:.3g}, alpha = {self.alpha:g})"
         return f"{verdict} in {examples}{test}"
 
+    @property
+    def estimates(self) -> dict[str, str]:
+        """Changed class shares, accuracy or error, and F1, as a person reads them."""
+        changes = [
+            f"{name} from {old:.1%} to {new:.1%}"
+            for name, (old, new) in (self.class_changes or {}).items()
+        ]
+        found = {"classes": ", ".join(changes)} if changes else {}
+        if (estimate := self.accuracy) is not None:
+            found["accuracy" if estimate.metric == ACCURACY else "error"] = str(estimate)
+        if estimate and estimate.f1 is not None and estimate.reference_f1 is not None:
+            found["F1"] = f"{estimate.f1:.3f}, against {estimate.reference_f1:.3f} on the reference"
+        return found
+
     def named(self, names: Sequence[str] | None) -> Self:
         """A copy that calls the suspects by these names, given one for each row."""
         return replace(self, suspect_names=[names[row] for row in self.suspects]) if names else self
@@ -102,8 +131,7 @@ class Result:
             facts["suspects"] = ", ".join(self.suspect_names[:5])
         if self.independent < self.size:
             facts["worth"] = f"{self.independent:,} independent examples, given runs and repeats"
-        if self.accuracy is not None:
-            facts["accuracy"] = str(self.accuracy)
+        facts |= self.estimates
         if self.cautions:
             facts["caution"] = " ".join(self.cautions)
         return "\n".join(
@@ -122,6 +150,10 @@ class Result:
             "independent": self.independent,
             "input_evidence": self.input_evidence,
             "estimated_accuracy": self.estimated_accuracy,
+            "estimated_f1": self.estimated_f1,
+            "estimated_error": self.estimated_error,
+            "class_shares": None if self.class_shares is None else self.class_shares.tolist(),
+            "class_changes": self.class_changes,
             "accuracy": self.accuracy and asdict(self.accuracy),
             "harmful": self.harmful,
             "cautions": self.cautions,

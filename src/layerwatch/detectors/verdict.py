@@ -1,14 +1,19 @@
 """From the readings of a window, or of a stream's last stretch, to their result."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
+from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import INPUT
+from layerwatch.detectors.accuracy.estimate import TOLERANCE
+from layerwatch.detectors.accuracy.judge import hear
+from layerwatch.detectors.calibration import Units
+from layerwatch.detectors.estimates import NO_ESTIMATES, estimates
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.groups import require_one_each
-from layerwatch.detectors.method import Explanation
+from layerwatch.detectors.method import NEW_CONTENT, Explanation
 from layerwatch.detectors.repeats import FEW_INPUTS, REPEATS
 from layerwatch.detectors.result import Result
 from layerwatch.detectors.suspects import Suspects
@@ -18,13 +23,18 @@ from layerwatch.inputs.batch import Batch
 _FEWEST_FROZEN = 20
 
 
-def judge_window(
-    fitted: FittedDetector,
-    window: Window,
-    groups: torch.Tensor | None,
-    tolerance: float,
-    tokenizer: Any,
-) -> Result:
+class Verdict(NamedTuple):
+    """A window's test. `readings` are those that counted, and `units` what they formed."""
+
+    shifted: bool
+    p_value: float
+    frozen: bool
+    readings: Batch
+    units: Units
+    repeated: float
+
+
+def weigh_window(fitted: FittedDetector, window: Window, groups: torch.Tensor | None) -> Verdict:
     alpha, aggregator, calibration = fitted.settings.alpha, fitted.aggregator, fitted.calibration
     require_one_each("groups", groups, len(window.scores))
     counted = calibration.repeats.counted(window.readings.tensors["prints"])
@@ -43,13 +53,33 @@ def judge_window(
     draws = max(2000, math.ceil(10 / alpha)) - 1
     p_value = aggregator.p_value(clean, units, draws, fitted.settings.seed) if kept else 1.0
     p_value = 1 / (draws + 1) if frozen else p_value
-    explanation, shifted = aggregator.explain(clean, units), p_value <= alpha
+    return Verdict(
+        p_value <= alpha,
+        p_value,
+        frozen,
+        readings,
+        Units(clean, units, independent),
+        1 - kept / size,
+    )
+
+
+def judge_window(
+    network: Network,
+    fitted: FittedDetector,
+    window: Window,
+    groups: torch.Tensor | None = None,
+    tolerance: float = TOLERANCE,
+) -> Result:
+    alpha, aggregator, calibration = fitted.settings.alpha, fitted.aggregator, fitted.calibration
+    shifted, p_value, frozen, readings, (clean, units, independent), repeated = weigh_window(
+        fitted, window, groups
+    )
+    explanation = aggregator.explain(clean, units)
+    window = window.as_new_content() if shifted and explanation.resembles == NEW_CONTENT else window
     cautions = window.cautions(fitted, explanation.sources) if shifted else []
     cautions += clean.limits(alpha, len(units)) if aggregator.follows_runs else []
-    if kept < size / 2:
-        cautions.append(
-            f"{1 - kept / size:.0%} of the window repeats other rows, and was not counted."
-        )
+    if repeated > 0.5:
+        cautions.append(f"{repeated:.0%} of the window repeats other rows, and was not counted.")
     if (
         shifted
         and groups is None
@@ -57,7 +87,9 @@ def judge_window(
         and calibration.run_length == 1
     ):
         cautions.append("The reference has groups or copies. If the window has too, pass groups.")
-    facts = findings(fitted, shifted, readings, explanation, window.suspects, tolerance, tokenizer)
+    facts = findings(fitted, shifted, explanation, window.suspects, network.tokenizer)
+    hearing = hear(network, fitted, readings, window.inputs) if shifted and not frozen else None
+    facts |= estimates(fitted, shifted, readings, independent, tolerance, hearing)
     facts |= {"cautions": cautions} | (frozen_findings(len(window.scores)) if frozen else {})
     scores, effect = window.scores.numpy(), window.effect
     return Result(
@@ -70,16 +102,14 @@ def frozen_findings(examples: int) -> dict[str, Any]:
     caution = (
         f"{examples:,} examples are nothing but repeats of a few inputs. Is the source frozen?"
     )
-    return {"resembles": REPEATS, "cautions": [caution], "accuracy": None}
+    return {"resembles": REPEATS, "cautions": [caution]} | NO_ESTIMATES
 
 
 def findings(
     fitted: FittedDetector,
     shifted: bool,
-    readings: Batch,
     explanation: Explanation,
     suspects: Suspects,
-    tolerance: float,
     tokenizer: Any,
 ) -> dict[str, Any]:
     """The fields of a result that do not depend on which test gave the verdict."""
@@ -93,5 +123,4 @@ def findings(
         "suspect_names": [f"row {row}" for row in suspects.rows],
         "previews": [fitted.form.preview(one, tokenizer) for one in suspects.examples],
         "resembles": explanation.resembles if shifted else None,
-        "accuracy": fitted.estimate_accuracy(readings, tolerance, shifted),
     }

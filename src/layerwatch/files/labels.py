@@ -41,6 +41,11 @@ def read_labels(source: str, reference: Path, names: Sequence[str] | None) -> np
     return _numbers_or_names(Table(path, pd.DataFrame({"label": lines}), "line"), "label")
 
 
+def read_class_names(path: Path) -> list[str]:
+    """One on each line that is not empty."""
+    return list(read_lines(path).values())
+
+
 def _from_subfolders(reference: Path, images: Sequence[str]) -> np.ndarray:
     if loose := [name for name in images if "/" not in name]:
         raise InputError(f"{reference / loose[0]} has no label: it lies in no class's subfolder.")

@@ -12,6 +12,8 @@ _MOST_ENTRIES = 1024
 class Embedding(Table):
     """Its shape is a table's or a signal's, so it is never inferred."""
 
+    has_columns = False
+
     def recognises(self, number_type: str, fixed: bool) -> bool:
         return False
 

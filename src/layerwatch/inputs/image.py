@@ -23,7 +23,10 @@ class Image(Kind):
         *(of_images.patch_swap, of_images.noise, of_images.dead_pixels, of_images.blur),
         *(of_images.sharpen, of_images.warp, of_images.orientation, of_images.compression),
         *(of_images.exposure, of_images.colour, of_images.haze, of_images.occlusion),
+        of_images.channel_order,
     )
+    # Damage to pixels is mostly found beyond doubt, and so needs little of α. New content is not.
+    weights = Kind.weights | {"missing_class": 2.5, "novelty": 20.0}
 
     @property
     def _channels_last(self) -> bool:
@@ -52,7 +55,8 @@ class Image(Kind):
         return len(shape) == 2 or shape[-1 if self._channels_last else 0] == self._channels
 
     def suitable_corruptions(self) -> list[str]:
-        return [name for name in self.named_corruptions() if name != "colour" or self._channels > 1]
+        unsuited = {"colour": self._channels == 1, "channel_order": self._channels != 3}
+        return [name for name in self.named_corruptions() if not unsuited.get(name)]
 
     def summarize(self, inputs: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
         # Parts that fit the cache are quicker, on a CPU, than one large batch.
@@ -122,7 +126,16 @@ def _summaries(images: torch.Tensor) -> torch.Tensor:
         cells = functional.adaptive_avg_pool2d(steps, _GRID)
         parts += [halves.log1p() + unit, cells.log1p() + unit]
     parts.append(functional.adaptive_avg_pool2d(halved[:, :1], _GRID) * floor - level[:, :1])
+    parts += _colours(halved) if halved.shape[1] > 1 else []
     return torch.cat([part.reshape(len(images), -1) for part in parts], 1)
+
+
+def _colours(planes: torch.Tensor) -> list[torch.Tensor]:
+    """Which colours go with which and with light, and their level from top to bottom."""
+    flat = planes.flatten(2)
+    lines = [functional.normalize(one, dim=2, eps=10) for one in (flat, flat - flat.mean(2, True))]
+    bands = functional.adaptive_avg_pool2d(planes[:, 1:], (3, 1)) / 1000
+    return [*((one * one.roll(1, 1)).sum(2) for one in lines), bands]
 
 
 def _opponent_planes(images: torch.Tensor) -> torch.Tensor:

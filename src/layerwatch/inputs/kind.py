@@ -35,8 +35,12 @@ class Kind(ABC):
         "distance_tail": 1.0,
         "input_mean": 0.75,
         "layer_mean": 0.75,
-        "class_balance": 1.25,
+        "class_balance": 0.75,
+        "missing_class": 0.75,
+        "novelty": 2.0,
     }
+    # How far new content moves novelty, at least, against any sign of damage.
+    novelty_lead: ClassVar[float] = 0.85
     most_corrupted: ClassVar[int] = 2000
     largest_batch: ClassVar[int] = 1024
     # What the network spends on one value of the input, against a pixel.
@@ -45,6 +49,8 @@ class Kind(ABC):
     has_tokens: ClassVar[bool] = False
     # Whether the summaries say which class an example has, and not only which corruption.
     summaries_show_class: ClassVar[bool] = False
+    # Whether the summaries are the example itself, as columns that can break one by one.
+    has_columns: ClassVar[bool] = False
 
     def recognises(self, number_type: str, fixed: bool) -> bool:
         """Whether to infer this kind. `fixed` says that the first examples have one shape."""

@@ -20,7 +20,7 @@ class Table(Kind):
         tensors.offset,
         tensors.dropout,
     )
-    summaries_show_class = True
+    summaries_show_class = has_columns = True
 
     def recognises(self, number_type: str, fixed: bool) -> bool:
         return len(self.shape) <= 1 and fixed and math.prod(self.shape) <= _WIDEST_INFERRED

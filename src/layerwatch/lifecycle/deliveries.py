@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from layerwatch.activations.sensors import INPUT
+from layerwatch.detectors.accuracy.judge import worth_keeping
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.repeats import REPEATS
 from layerwatch.detectors.result import Result
@@ -28,8 +29,8 @@ def judge_delivery(
 ) -> tuple[Result, Examples]:
     """The result, and the examples that it is about: all, or those since the shift began."""
 
-    def read(some: Examples) -> Window:
-        return read_window(subject.network, fitted, track.inputs(subject, some))
+    def read(some: Examples, kept: int = 0) -> Window:
+        return read_window(subject.network, fitted, track.inputs(subject, some), kept)
 
     parts, first, alarms = list(files.values()), engine.state.examples, []
     examples = type(parts[0]).join(parts)
@@ -54,7 +55,8 @@ def judge_delivery(
     ]
     # The clean examples around a shift would water its effect down.
     shifted = examples[order[max(0, alarm.began - first) :][: alarm.size]]
-    window = read(shifted[:MOST_TESTED])
+    window = read(shifted[:MOST_TESTED], worth_keeping(fitted))
+    alarm = engine.reconsidered(alarm, subject.network, window.readings, window.inputs)
     cautions = window.cautions(fitted, {INPUT: alarm.input_evidence or 0} | alarm.layers)
     found = replace(
         alarm, effect=window.effect, suspect_names=names, cautions=alarm.cautions + cautions

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from layerwatch.activations.network import Network
-from layerwatch.detectors.accuracy.estimate import TOLERANCE
+from layerwatch.detectors.accuracy.judge import worth_keeping
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.detectors.reference import Reference
@@ -30,8 +30,8 @@ class Refit:
     figures: dict[str, float]
 
     def test(self, inputs: Any) -> Result:
-        window = read_window(self.network, self.fitted, inputs)
-        return judge_window(self.fitted, window, None, TOLERANCE, self.network.tokenizer)
+        window = read_window(self.network, self.fitted, inputs, worth_keeping(self.fitted))
+        return judge_window(self.network, self.fitted, window)
 
 
 def _fewest_windows(track: Track) -> int:

@@ -20,11 +20,12 @@ from layerwatch.lifecycle.retraining_data import (
     cleaned_inbox,
     distinct,
     inspect_old_data,
-    plan,
+    plans,
     without,
 )
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.track import Examples, Original, Track, Weights
+from layerwatch.lifecycle.trials import Trial, make_trial, quality_gates
 from layerwatch.lifecycle.versions import Version, Versions
 from layerwatch.reports.pages import render
 
@@ -101,35 +102,55 @@ class Retraining:
         state = state if state.version == current.name else CheckState()
         inbox, tables = cleaned_inbox(track, old, delivery.examples, outcome.notes)
         learnt = current.load("learnt")
-        data = plan(track, old, inbox, learnt, state.shift["resembles"] if state.shift else None)
-        if data is None:
+        candidate = None
+        for data in plans(track, old, inbox, learnt, state.shift):
+            if not (
+                trial := make_trial(
+                    track, settings, current, data, old, state.recent, outcome.notes
+                )
+            ):
+                continue
+            if outcome.version:
+                outcome.notes.append(
+                    f"The candidate {outcome.version.name} failed before this one."
+                )
+            if candidate := self._evaluate(current, trial, data, old, state.recent, outcome):
+                fresh = learnt[:0] if data.new_reference is None else inbox.fingerprints()
+                candidate.learnt = torch.cat([learnt, fresh]).unique()
+                cleaning = pd.concat([inspect_old_data(track, old), tables.get("cleaning")])
+                candidate.tables |= tables | {"cleaning": cleaning}
+            origin = {"corruption": data.corruption, "adapted": data.new_gate is None}
+            facts = {"parent": current.name, "passed": bool(candidate), **origin}
+            outcome.version = self._store(candidate, outcome, facts)
+            if candidate:
+                break
+        if outcome.version is None:
             outcome.notes.append(
                 f"Nothing to learn from: fewer than {FEWEST_NEW} newly labelled examples, and no "
-                "shift that resembles a known corruption. A new reference alone is no repair."
+                "shift that resembles a known corruption or that adapting would help with. "
+                "A new reference alone is no repair."
             )
-            return outcome
-        candidate = self._evaluate(current, data, old, state.recent, outcome)
-        if candidate is not None:
-            fresh = learnt[:0] if data.corruption else inbox.fingerprints()
-            candidate.learnt = torch.cat([learnt, fresh]).unique()
-            cleaning = pd.concat([inspect_old_data(track, old), tables.get("cleaning")])
-            candidate.tables |= tables | {"cleaning": cleaning}
-        facts = {"parent": current.name, "corruption": data.corruption, "passed": bool(candidate)}
-        outcome.version = self._store(candidate, outcome, facts)
-        if candidate is not None:
+        elif candidate is not None:
             outcome.promoted = self.versions.promote(outcome.version, entry, "passed the gates")
             if not outcome.promoted:
                 outcome.notes.append("Not promoted: another version was, while this one trained.")
         return outcome
 
     def _evaluate(
-        self, current: Version, data: Plan, old: Original, recent: Examples, outcome: Outcome
+        self,
+        current: Version,
+        trial: Trial,
+        data: Plan,
+        old: Original,
+        recent: Examples,
+        outcome: Outcome,
     ) -> _Candidate | None:
-        """Train a candidate, and fill in the outcome's gates. None unless they all hold."""
-        track, before = self.track, current.load("weights")
-        after = track.train(before, data.training, self.settings.retraining)
-        subjects = track.build(before), track.build(after)
-        outcome.gates = self._quality_gates(subjects, data, old, recent, outcome.notes)
+        """Fill in the outcome's gates. None unless they all hold."""
+        track = self.track
+        subjects = track.build(current.load("weights")), track.build(trial.weights)
+        outcome.gates = quality_gates(
+            track, self.settings.margins, subjects, data, old, trial.unseen
+        )
         if not outcome.passed or not (
             fit := self._refit(subjects[1], data, old, recent, outcome.notes)
         ):
@@ -142,34 +163,8 @@ class Retraining:
         if not outcome.passed:
             return None
         return _Candidate(
-            after, fit, torch.zeros(0).long(), track.measure(subjects[1], data.old_gate)
+            trial.weights, fit, torch.zeros(0).long(), track.measure(subjects[1], data.old_gate)
         )
-
-    def _quality_gates(
-        self, subjects: Any, data: Plan, old: Original, recent: Examples, notes: list[str]
-    ) -> list[Gate]:
-        track, margins = self.track, self.settings.margins
-        new, kept = (
-            [track.quality(subject, examples) for subject in subjects]
-            for examples in (data.new_gate, data.old_gate)
-        )
-        name = "new data" if data.corruption is None else f"old data under {data.corruption}"
-        found = [
-            gates.better(name, new[0], new[1], margins.gain_on_new),
-            gates.no_worse("old data", kept[0], kept[1], margins.loss_on_old),
-        ]
-        if data.corruption is None:
-            return found
-        notes.append("There were no new labels, so quality on the new data is only estimated.")
-        if track.labels(old.reference) is not None:
-            current, candidate = (
-                refit(track, one, old.reference).test(track.inputs(one, recent)) for one in subjects
-            )
-            if current.accuracy and candidate.accuracy:
-                levels = current.accuracy.value, candidate.accuracy.value
-                needed = levels[0] + margins.gain_on_new
-                found.append(gates.at_least("new data, estimated", len(recent), *levels, needed))
-        return found
 
     def _refit(
         self, subject: Any, data: Plan, old: Original, recent: Examples | None, notes: list[str]

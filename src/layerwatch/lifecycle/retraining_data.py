@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import torch
 
 from layerwatch.detectors.copies import first_copies
+from layerwatch.detectors.method import NEW_CONTENT
 from layerwatch.lifecycle.track import Examples, Original, Track
 from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 
@@ -19,13 +21,16 @@ _MOST_REPEATS = 10
 
 @dataclass(frozen=True)
 class Plan:
-    """`new_gate` is real if there are new labels, and otherwise old data under `corruption`."""
+    """`new_gate` is real if there are new labels, and otherwise old data under `corruption`.
+
+    A plan with neither has no such gate, and adapts the network to the traffic.
+    """
 
     training: Examples
     old_gate: Examples
-    new_gate: Examples
-    new_reference: Examples | None
-    corruption: str | None
+    new_gate: Examples | None = None
+    new_reference: Examples | None = None
+    corruption: str | None = None
 
 
 def select(examples: Examples, chosen: torch.Tensor) -> Examples:
@@ -72,10 +77,14 @@ def inspect_old_data(track: Track, old: Original) -> pd.DataFrame:
     return pd.DataFrame([track.clean(old.training)[1].summary("the old data", applied=False)])
 
 
-def plan(
-    track: Track, old: Original, inbox: Examples, learnt: torch.Tensor, corruption: str | None
-) -> Plan | None:
-    """None if there is nothing to learn from. `learnt` marks what the current version has had.
+def plans(
+    track: Track,
+    old: Original,
+    inbox: Examples,
+    learnt: torch.Tensor,
+    shift: Mapping[str, Any] | None,
+) -> list[Plan]:
+    """What to try, in order. `learnt` marks what the current version has had.
 
     An example's content decides its part, so it never moves from training to a gate.
     """
@@ -90,9 +99,13 @@ def plan(
         wanted = _NEW_SHARE / (1 - _NEW_SHARE) * len(training) / max(1, len(new))
         repeats = min(_MOST_REPEATS, max(1, math.ceil(wanted)))
         unseen = distinct(join([reference, new_gate]))
-        return Plan(join([training, *[new] * repeats]), old_gate, distinct(new_gate), unseen, None)
-    if corruption is None or not len(training):
-        return None
+        return [Plan(join([training, *[new] * repeats]), old_gate, distinct(new_gate), unseen)]
+    if not shift or shift["resembles"] == NEW_CONTENT:
+        return []
+    # Only estimated accuracy can show that adapting has helped.
+    adapting = [] if track.labels(old.reference) is None else [Plan(training, old_gate)]
+    if (corruption := shift["resembles"]) is None or not len(training):
+        return adapting
     corrupted = track.corrupt(training, corruption, seed=2)
     new_gate = track.corrupt(old_gate, corruption, seed=3)
-    return Plan(join([training, corrupted]), old_gate, new_gate, None, corruption)
+    return [Plan(join([training, corrupted]), old_gate, new_gate, None, corruption), *adapting]

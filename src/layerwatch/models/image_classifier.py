@@ -7,7 +7,13 @@ import torch
 from torch import nn
 
 from layerwatch.activations.network import Network
-from layerwatch.activations.outputs import Meaning, class_logits, infer_meaning, require_classes
+from layerwatch.activations.outputs import (
+    ONE_CLASS_EACH,
+    Meaning,
+    class_logits,
+    infer_meaning,
+    require_classes,
+)
 from layerwatch.activations.taps import main_tensor
 from layerwatch.files.image_sets import to_unit
 from layerwatch.files.preparation import Preparation
@@ -38,7 +44,7 @@ class ImageClassifier(nn.Module):
         network = self.network
         with network.undisturbed(seed=0):
             inputs = {PLAIN: next(iter(self.inputs(images))).to(network.device, network.precision)}
-            self.meaning = infer_meaning(network, inputs, False, classifies=True)
+            self.meaning = infer_meaning(network, inputs, False, ONE_CLASS_EACH)
         require_classes(self.meaning, "The image track")
         return self
 

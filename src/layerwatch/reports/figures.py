@@ -89,11 +89,11 @@ def quality_curves(table: pd.DataFrame) -> bytes:
 
 
 def accuracy_estimates(table: pd.DataFrame) -> bytes:
-    """`estimate` from `low` to `high`, `atc` and `confidence`, each against `accuracy`."""
+    """`estimate` from `low` to `high`, `atc` and `cott`, each against `accuracy`."""
     figure = Figure((9, 3.2), layout="constrained")
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     panels[0].vlines(table["accuracy"], table["low"], table["high"], alpha=0.3)
-    names = {"estimate": "Layerwatch", "atc": "ATC", "confidence": "Mean confidence"}
+    names = {"estimate": "Layerwatch", "atc": "ATC", "cott": "COTT"}
     for axes, (column, name) in zip(panels, names.items(), strict=True):
         axes.axline((1, 1), slope=1, color="grey", linewidth=0.8)
         axes.plot(table["accuracy"], table[column], "o", markersize=3)

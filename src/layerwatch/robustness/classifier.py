@@ -11,6 +11,7 @@ from torch import nn
 from layerwatch.activations.classes import class_numbers
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import (
+    ONE_CLASS_EACH,
     Meaning,
     class_logits,
     infer_meaning,
@@ -62,7 +63,7 @@ def as_classifier(model: nn.Module, images: torch.Tensor) -> Classifier:
     network = Network(model)
     with network.undisturbed(seed=0):
         probe = pixels(images[:_PROBED]).to(network.device, network.precision, copy=True)
-        return Classifier(model, infer_meaning(network, {PLAIN: probe}, False, classifies=True))
+        return Classifier(model, infer_meaning(network, {PLAIN: probe}, False, ONE_CLASS_EACH))
 
 
 def with_labels(

@@ -7,16 +7,29 @@ on average at least N examples to reach N.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import ndtr, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 UNLUCKY_REFERENCES = 0.05
 
-# The share of examples that has moved, and by how many standard deviations of a normal score.
-Alternative = tuple[float, float]
+# The part of that risk which is spent on bets of a `Loss`, if there are any.
+_RISK_OF_LOSSES = 0.25
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Of the examples that score up to `below`, only the part `left` still comes."""
+
+    below: float
+    left: float
+
+
+# Or the share of examples that has moved, and by how many standard deviations of a normal score.
+Alternative = tuple[float, float] | Loss
 
 
 class Bet(NamedTuple):
@@ -51,27 +64,29 @@ class Bets:
         size = max(1, round(len(clean) / run_length))
         ranks = np.unique(np.append((_CUTS * (size + 1)).round().clip(1, size), size)).astype(int)
         gaps = np.diff(ranks, prepend=0, append=size + 1)
-        _, alternatives, weights, _ = zip(*bets, strict=True)
-        pairs, scores = torch.tensor([(bet.column, bet.sign) for bet in bets]).unique(
-            dim=0, return_inverse=True
-        )
-        columns, signs = pairs.T
-        risk = UNLUCKY_REFERENCES / len(bets)
-        tables = {one: _log_e_values(gaps, one, risk) for one in set(alternatives)}
-        prior = torch.tensor(weights, dtype=torch.float64)
-        return cls(
-            *(
-                columns,
-                signs,
-                (clean[:, columns] * signs)
-                .sort(0)
-                .values[ranks * len(clean) // size - 1]
-                .T.contiguous(),
-            ),
-            scores,
-            torch.from_numpy(np.stack([tables[one] for one in alternatives])),
-            (prior / prior.sum()).log(),
-        )
+        keys = [(bet.column, bet.sign, getattr(bet.alternative, "below", math.inf)) for bet in bets]
+        distinct, scores = torch.tensor(keys).unique(dim=0, return_inverse=True)
+        columns, signs, below = distinct[:, 0].long(), distinct[:, 1].long(), distinct[:, 2:]
+        ordered = (clean[:, columns] * signs).sort(0).values.T
+        edges = ordered[:, ranks * len(clean) // size - 1].where(below.isinf(), below)
+        counts = (ordered <= below).sum(1) * size // len(clean)
+        losses = int(below.isfinite().sum())
+        risk = UNLUCKY_REFERENCES * (1 - _RISK_OF_LOSSES * bool(losses)) / len(bets)
+        of_moves = cache(partial(_log_e_values, gaps, risk=risk))
+
+        def table(alternative: Alternative, count: int) -> np.ndarray:
+            if not isinstance(alternative, Loss):
+                return of_moves(alternative)
+            own_risk = UNLUCKY_REFERENCES * _RISK_OF_LOSSES / losses
+            # The lower bound of Clopper and Pearson, which serves all bets on one score.
+            least = betaincinv(count, size + 1 - count, own_risk) if count else 0
+            ratios = np.append(alternative.left, np.ones(len(ranks)))
+            return np.asarray(np.log(ratios / (1 - least * (1 - alternative.left))))
+
+        tables = map(table, (bet.alternative for bet in bets), counts[scores].tolist())
+        prior = torch.tensor([bet.weight for bet in bets], dtype=torch.float64)
+        log_e, log_prior = torch.from_numpy(np.stack(list(tables))), (prior / prior.sum()).log()
+        return cls(columns, signs, edges.contiguous(), scores, log_e, log_prior)
 
     def __call__(self, scores: torch.Tensor) -> torch.Tensor:
         """Log e-values of shape (bets, examples). A tie falls in the lower bin, which is safe."""
@@ -79,7 +94,7 @@ class Bets:
         return self.log_e.gather(1, bins[self.scores])
 
 
-def _log_e_values(gaps: np.ndarray, alternative: Alternative, risk: float) -> np.ndarray:
+def _log_e_values(gaps: np.ndarray, alternative: tuple[float, float], risk: float) -> np.ndarray:
     share, move = alternative
     ends = np.append(0, gaps.cumsum()) / gaps.sum()
     ratios = 1 - share + share * np.diff(ndtr(ndtri(ends) - move)) / np.diff(ends)

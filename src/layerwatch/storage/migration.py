@@ -8,7 +8,7 @@ from layerwatch.errors import InputError
 
 # By class of format 1: its record, and the fields that it did not have.
 _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
-    "FittedDetector": ("detector", {}),
+    "FittedDetector": ("detector", {"targets": None, "balance": None}),
     "Settings": ("settings", {"kind": None, "output": None, "has_forward": False}),
     "Identity": ("identity", {}),
     "InputForm": ("input_form", {}),
@@ -16,7 +16,7 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "StoredTokenizer": ("tokenizer", {}),
     "EffectScale": ("effect_scale", {}),
     "Usual": ("levels", {}),
-    "AccuracyEstimator": ("accuracy_estimator", {}),
+    "AccuracyEstimator": ("accuracy_estimator", {"reference_f1": None}),
     "SecondOpinion": ("second_opinion", {}),
     "Tap": ("tap", {}),
     "ChannelSummaries": ("channel_summaries", {"meaning": "logits"}),
@@ -24,8 +24,8 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "SampledOutputs": ("sampled_outputs", {}),
     "TokenOutputs": ("token_outputs", {}),
     "Default": ("default_method", {}),
-    "PermutationTest": ("permutation_test", {}),
-    "Scorer": ("scorer", {}),
+    "PermutationTest": ("permutation_test", {"signatures": None}),
+    "Scorer": ("scorer", {"novelty": None, "common_classes": []}),
     "Recognizer": ("recognizer", {}),
     "Whitening": ("whitening", {}),
     "KsBoost": ("ks_boost_method", {}),
@@ -82,6 +82,7 @@ def _reshaped(record: str, fields: dict[str, Any], tensors: list[torch.Tensor]) 
             fields["kind"] = "text" if fields["kind"] == "tokens" else fields["kind"]
         case "accuracy_estimator":
             fields["reads_input"] = fields.pop("first_feature") == 0
+            fields["reference"] = fields.pop("accuracy")
             del fields["distances"]
         case "batch":
             if (named := fields["tensors"]["dict"]).keys() == {"evidence", "right"}:

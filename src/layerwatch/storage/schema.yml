@@ -11,6 +11,7 @@ unions:
   method: default_method | ks_boost_method | baseline_method
   aggregator: permutation_test | boosted_ks | bonferroni_ks
   sensors: channel_summaries | sampled_outputs | token_outputs | output_scores
+  estimator: accuracy_estimator | many_class_estimator | many_label_estimator | error_estimator
   preview: array | str
 
 records:
@@ -26,8 +27,10 @@ records:
       effect_scale: effect_scale
       tokenizer: tokenizer | none
       preparation: preparation | none
-      accuracy: accuracy_estimator | none
+      accuracy: estimator | none
       levels: levels | none
+      targets: adaptation_targets | none
+      balance: class_balance | none
   settings:
     python: detectors.fitted.Settings
     fields:
@@ -81,22 +84,50 @@ records:
       mean: tuple[float]
       deviation: tuple[float]
       columns: list[str] | none
-  accuracy_estimator:
-    python: detectors.accuracy.estimator.AccuracyEstimator
+  error_estimator:
+    python: detectors.accuracy.regression.ErrorEstimator
     fields:
+      <<: &estimator {reference: float, reference_f1: float | none, size: int, scale: float}
+      probe: list[tensor]
+      reads_input: bool
+      errors: tensor
+      unit: float
+  many_class_estimator:
+    python: detectors.accuracy.many_classes.ManyClassEstimator
+    fields: {<<: *estimator, classes: int, blend: tensor}
+  many_label_estimator:
+    python: detectors.accuracy.many_labels.ManyLabelEstimator
+    fields: {<<: *estimator, gives_chances: bool, rates: tensor, blend: tensor}
+  accuracy_estimator:
+    python: detectors.accuracy.classes.ClassEstimator
+    fields:
+      <<: *estimator
       opinions: list[second_opinion]
       reads_input: bool
       prior: tensor
       usual: tensor
       spread: tensor
-      accuracy: float
-      size: int
-      scale: float
   second_opinion:
-    python: detectors.accuracy.estimator.SecondOpinion
+    python: detectors.accuracy.probes.SecondOpinion
     fields:
       probe: list[tensor]
       blend: tensor
+  adaptation_targets:
+    python: detectors.adaptation.targets.Targets
+    fields:
+      taps: list[tap]
+      moments: tensor
+      counts: tensor
+      origin: tensor
+      centres: tensor | none
+      confidence: float
+      donors: tensor | none
+  class_balance:
+    python: detectors.balance.ClassBalance
+    fields:
+      prior: tensor
+      size: int
+      names: list[str] | none
   levels:
     python: detectors.cautions.Levels
     fields: {low: float, high: float, doubt: float, doubt_variance: float}
@@ -146,11 +177,20 @@ records:
       columns: tensor
       scorer: scorer
       weights: dict[float]
+      signatures: signatures | none
+  signatures:
+    python: detectors.default.resemblance.Signatures
+    fields: {axes: tensor}
   scorer:
     python: detectors.default.scorer.Scorer
     fields:
       whitenings: dict[whitening]
       recognizer: recognizer | none
+      novelty: novelty | none
+      common_classes: list[int]
+  novelty:
+    python: detectors.default.novelty.Novelty
+    fields: {mean: tensor, axes: tensor, known: tensor, weights: tensor, offset: float, lead: float}
   whitening:
     python: detectors.default.whitening.Whitening
     fields: {mean: tensor, scale: tensor, axes: tensor}
@@ -203,13 +243,23 @@ records:
       previews: list[preview]
       resembles: str | none
       accuracy: accuracy_estimate | none
+      class_shares: array | none
+      class_changes: dict[list[float]] | none
       cautions: list[str]
   alarm:
     python: detectors.result.Alarm
     fields: {<<: *result, at: int, began: int}
   accuracy_estimate:
     python: detectors.accuracy.estimate.AccuracyEstimate
-    fields: {value: float, low: float, high: float, reference: float, harmful: bool}
+    fields:
+      value: float
+      low: float
+      high: float
+      reference: float
+      harmful: bool | none
+      metric: str
+      f1: float | none
+      reference_f1: float | none
 
   # The state of a monitor, and of the scheduled check.
   stream_state:
@@ -309,8 +359,10 @@ records:
       seen: tensor
       run_length: float
       repeats: repeat_rates
-      classes: tensor | none
+      truth: tensor | none
       preparation: preparation | none
+      class_names: list[str] | none
+      targets: adaptation_targets | none
   corrupted:
     python: detectors.fitting.Corrupted
     fields:

@@ -1,4 +1,4 @@
-"""Estimates of accuracy beside the truth, and beside two published baselines."""
+"""Estimates of accuracy beside the truth, and beside the published baselines."""
 
 from collections.abc import Mapping
 
@@ -6,16 +6,22 @@ import numpy as np
 import pandas as pd
 import torch
 
-from layerwatch.detectors.accuracy.estimate import TOLERANCE
+from layerwatch.activations.sensors import CLASSES, runs_of
+from layerwatch.detectors.accuracy.judge import worth_keeping
 from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.verdict import judge_window
+from layerwatch.detectors.window import read_window
+from layerwatch.models.subject import Subject
+from layerwatch.studies.accuracy_baselines import published_estimates
 from layerwatch.studies.grid import Values
 from layerwatch.studies.suite import CLEAN, NO_SHIFT, Protocol, Suite, shifted_pool
 
 _LARGEST_WINDOW = 1000
-_COLUMNS = ["shift", "delta", "n", "accuracy", "estimate", "low", "high", "atc", "confidence"]
+METHODS = ["estimate", "atc", "cott", "confidence"]
 
 
 def accuracy_table(
+    subject: Subject,
     suite: Suite,
     protocol: Protocol,
     detectors: Mapping[str, FittedDetector],
@@ -26,42 +32,34 @@ def accuracy_table(
     pool, generator, rows = pool[:_LARGEST_WINDOW], np.random.default_rng(0), []
     for shift in (NO_SHIFT, *suite.shifts) if "default" in detectors else ():
         fitted = detectors.get(f"default_blind/{shift.family}", detectors["default"])
-        if (estimator := fitted.accuracy) is None:
+        reads = fitted.settings.method.reads
+        columns = runs_of(values.sensors[reads].sources).get(CLASSES)
+        if fitted.accuracy is None or columns is None:
             break
-        versions = values.versions[fitted.settings.method.reads]
-        threshold = _atc_threshold(
-            versions[CLEAN][reference, -estimator.classes :], suite.labels[reference]
-        )
+        softmaxes = {name: one[:, columns] for name, one in values.versions[reads].items()}
         for delta in protocol.deltas if shift is not NO_SHIFT else [0.0]:
             kept, replaced = shifted_pool(shift, delta, suite.labels[pool].numpy(), generator)
-            marks, chosen = torch.from_numpy(replaced)[:, None], pool[kept]
-            window = versions[shift.version][chosen].where(marks, versions[CLEAN][chosen])
-            softmax = window[:, -estimator.classes :]
-            signs = fitted.reduce(window[:, fitted.aggregator.columns])["correctness"]
-            estimate = estimator.estimate(signs, TOLERANCE, shifted=True)
-            truth = float((softmax.argmax(1) == suite.labels[chosen]).double().mean())
-            atc = float((_negative_entropy(softmax) > threshold).double().mean())
-            ours = estimate.value, estimate.low, estimate.high
-            rows.append(
-                (shift.name, delta, len(chosen), truth, *ours, atc, float(softmax.amax(1).mean()))
+            marks, chosen = torch.from_numpy(replaced), pool[kept]
+            images, softmax = (one[CLEAN][chosen] for one in (suite.versions, softmaxes))
+            images[marks] = suite.versions[shift.version][chosen[marks]]
+            softmax[marks] = softmaxes[shift.version][chosen[marks]]
+            window = read_window(
+                subject.network, fitted, subject.inputs(images), worth_keeping(fitted)
             )
-    return pd.DataFrame(rows, columns=_COLUMNS)
-
-
-def _negative_entropy(softmax: torch.Tensor) -> torch.Tensor:
-    return torch.xlogy(softmax, softmax).sum(1)
-
-
-def _atc_threshold(softmax: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Garg et al. (2022): as many reference examples score below it as are wrong."""
-    return _negative_entropy(softmax).quantile((softmax.argmax(1) != labels).float().mean())
+            assert (ours := judge_window(subject.network, fitted, window).accuracy) is not None
+            truth = float((softmax.argmax(1) == suite.labels[chosen]).double().mean())
+            rows.append(
+                {"shift": shift.name, "delta": delta, "n": len(chosen), "accuracy": truth}
+                | {"estimate": ours.value, "low": ours.low, "high": ours.high}
+                | published_estimates(softmaxes[CLEAN][reference], suite.labels[reference], softmax)
+            )
+    return pd.DataFrame(
+        rows, columns=["shift", "delta", "n", "accuracy", "estimate", "low", "high", *METHODS[1:]]
+    )
 
 
 def accuracy_errors(table: pd.DataFrame) -> dict[str, float]:
     """Mean absolute errors on the shifted windows, and how often the interval holds the truth."""
     rows = table[table["shift"] != CLEAN]
-    errors = {
-        name: (rows[name] - rows["accuracy"]).abs().mean()
-        for name in ("estimate", "atc", "confidence")
-    }
+    errors = {name: (rows[name] - rows["accuracy"]).abs().mean() for name in METHODS}
     return errors | {"coverage": rows["accuracy"].between(rows["low"], rows["high"]).mean()}

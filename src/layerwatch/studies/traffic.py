@@ -10,11 +10,10 @@ import pandas as pd
 import torch
 
 from layerwatch.activations.network import Network
-from layerwatch.detectors.accuracy.estimate import TOLERANCE
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.detectors.reference import Reference
 from layerwatch.detectors.stream.sequential_test import Guarantee
-from layerwatch.detectors.verdict import judge_window
+from layerwatch.detectors.verdict import weigh_window
 from layerwatch.detectors.window import MOST_TESTED, read_window
 from layerwatch.inputs.batch import join
 from layerwatch.studies.streams import alarm_positions
@@ -65,8 +64,7 @@ def _rows(suite: Traffic, most: int) -> Iterator[dict[str, Any]]:
                 for at in np.linspace(0, count - 1, min(count, most)).round().astype(int) * size:
                     some = replace(readings.take(slice(at, at + size)), rows=torch.arange(size))
                     window = replace(parts[0], readings=some, scores=torch.zeros(size))
-                    result = judge_window(fitted, window, None, TOLERANCE, network.tokenizer)
-                    flagged[name, size].append(result.shifted)
+                    flagged[name, size].append(weigh_window(fitted, window, None).shifted)
             alarms[name].append(list(alarm_positions(fitted, readings, Guarantee())))
             watched[name] += len(stream)
     for (name, size), verdicts in flagged.items():

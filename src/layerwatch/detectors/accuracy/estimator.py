@@ -1,129 +1,148 @@
-"""The chance that each answer is right, and from it a window's accuracy."""
+"""What the estimators of all tasks share: the value, its interval and the verdict."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import torch
 
-from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
+from layerwatch.activations.channel_summaries import ChannelSummaries
+from layerwatch.detectors.accuracy.estimate import ACCURACY, AccuracyEstimate
 from layerwatch.detectors.method import Description
-from layerwatch.statistics import perceptron
 
 _NINETY_PERCENT = 1.645
-# How unlike their classes examples must look, in deviations, before class balance is trusted.
-_UNLIKE_FROM, _UNLIKE_FULLY = 0.3, 0.6
-# An imbalance can multiply the loss that single answers show, but cannot make one out of nothing.
-_MOST_MULTIPLIED = 5
-# The model's own error, as a share of the estimated loss and outright for unlike examples.
-_RELATIVE_ERROR, _OUTRIGHT_ERROR = 0.3, 0.02
-_BALANCING_ROUNDS = 30
-# An example looks undamaged within this many deviations, and with this chance of being right.
-_USUAL_REACH, _SURE = 2.5, 0.95
-# With this share of such examples, their classes show the window's true balance.
-_ENOUGH_UNDAMAGED = 0.3
+# The estimator's own error is the first share of a loss up to the limit, and at least the second.
+_OF_SMALL_LOSS, _SMALL_LOSS, _OF_LARGE_LOSS = 0.7, 0.15, 0.3
+# A loss must pass the tolerance by this part of the sampling error to be called harmful.
+_MARGIN = 0.75
+# It is not called harmless if its interval passes the tolerance by this much.
+_LARGE_EXCESS = 0.06
+# Differences of confidence below this say little about which network is the better.
+_SLIGHT = 0.03
 
 
-@dataclass(frozen=True)
-class SecondOpinion:
-    """A probe names the class from the inner layers; `blend` weighs that with the softmax."""
+class Heard(NamedTuple):
+    """Signs of the examples `at` some positions under the judge, for each of its guesses.
 
-    probe: list[torch.Tensor]
-    blend: torch.Tensor
-
-    def chances(self, softmax: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        """Each class's chance of being the true one."""
-        opinion, answers = self.opinion(features), softmax.argmax(1, keepdim=True)
-        correct = (cues(softmax, opinion) @ self.blend).sigmoid()[:, None]
-        others = (opinion + 1e-4).scatter(1, answers, 0)
-        return (others / others.sum(1, keepdim=True) * (1 - correct)).scatter(1, answers, correct)
-
-    def opinion(self, features: torch.Tensor) -> torch.Tensor:
-        return perceptron.forward(self.probe, features).softmax(1)
-
-
-def class_features(described: Description, reads_input: bool) -> torch.Tensor:
-    return described.features if reads_input else described.layer_features
-
-
-def cues(softmax: torch.Tensor, opinion: torch.Tensor) -> torch.Tensor:
-    """How sure the model is, how much the probe agrees, and a constant."""
-    best, agreed = softmax.topk(2), opinion.gather(1, softmax.argmax(1, keepdim=True))[:, 0]
-    lead = -best.values.clamp_min(1e-7).log().diff()[:, 0]
-    entropy = -torch.xlogy(softmax, softmax).sum(1)
-    own = lead.log1p(), (entropy + 1e-4).log() / 3, best.values[:, 0]
-    return torch.stack([*own, agreed, agreed.logit(1e-3) / 3, torch.ones_like(lead)], 1)
-
-
-@dataclass(frozen=True)
-class AccuracyEstimator:
-    """`usual` holds the clean mean of each distance, and of the chance of being right, by answer.
-
-    `accuracy` was counted on `size` calibration examples, and `scale` fits their estimate to it.
+    They are a sample of this `part` of the window. A judge that `may_excuse` can lower a loss.
     """
 
-    opinions: list[SecondOpinion]
-    reads_input: bool
-    prior: torch.Tensor
-    usual: torch.Tensor
-    spread: torch.Tensor
-    accuracy: float
+    at: torch.Tensor
+    signs: torch.Tensor
+    part: float
+    may_excuse: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator(ABC):
+    """`reference` and `reference_f1` were counted on `size` calibration examples.
+
+    An example's *signs* are a row that ends with its expected score: the chance that the answer is
+    right, or the size of its error. `scale` fits the mean of those to `reference`.
+    """
+
+    metric: ClassVar[str] = ACCURACY
+
+    reference: float
+    reference_f1: float | None
     size: int
     scale: float
 
-    @property
-    def classes(self) -> int:
-        return len(self.prior)
+    @abstractmethod
+    def examine(
+        self, sensors: ChannelSummaries, values: torch.Tensor, described: Description
+    ) -> torch.Tensor:
+        """Each example's signs."""
 
-    def examine(self, values: torch.Tensor, described: Description) -> torch.Tensor:
-        """By example: each class's chance, its answer, its distances, and that it is right."""
-        softmax, inner = values[:, -self.classes :], class_features(described, self.reads_input)
-        chances = torch.stack([one.chances(softmax, inner) for one in self.opinions]).mean(0)
-        answers = softmax.argmax(1, keepdim=True)
-        return torch.cat(
-            [chances, answers, described.layer_distances, chances.gather(1, answers)], 1
-        )
+    @abstractmethod
+    def judged(self, signs: torch.Tensor, heard: torch.Tensor) -> torch.Tensor:
+        """The signs of the same answers, if the truth is as in the signs that were `heard`."""
 
-    def estimate(self, examined: torch.Tensor, tolerance: float, shifted: bool) -> AccuracyEstimate:
-        chances, answers = examined[:, : self.classes].double(), examined[:, self.classes].long()
-        correct, count = float(examined[:, -1].mean()), len(examined)
-        deviations = examined[:, self.classes + 1 :] - self.usual[answers]
-        near = ((deviations / self.spread)[:, :-1].abs() < _USUAL_REACH).all(1)
-        undamaged, moves = near & (examined[:, -1] > _SURE), deviations.mean(0)
-        sizes = torch.cat([moves[:-1].abs(), -moves[-1:]]) / self.spread
-        unlike = (float(sizes.max()) - _UNLIKE_FROM) / (_UNLIKE_FULLY - _UNLIKE_FROM)
-        unlike = min(1, max(0, unlike)) * shifted
-        believed = min(1, int(undamaged.sum()) / count / _ENOUGH_UNDAMAGED)
-        prior = self.prior.lerp(_shares_beyond_chance(chances[undamaged], self.prior), believed)
-        # Damage may spare some classes, so that balance can excuse a loss but never show one.
-        balanced = max(
-            float(_balanced(chances, one, unlike).gather(1, answers[:, None]).mean())
-            for one in (self.prior, prior)
-        )
-        correct = max(balanced, correct + _MOST_MULTIPLIED * min(0, float(moves[-1])))
-        value = min(correct * self.scale, max(correct, self.accuracy))
+    def f1(self, signs: torch.Tensor, accuracy: float) -> float | None:
+        return None
+
+    def alone(self, signs: torch.Tensor, shifted: bool) -> float:
+        """The window's expected score without a judge, and before `scale`."""
+        return float(signs[:, -1].mean())
+
+    def variance(self, value: float, count: int) -> float:
+        """Of one example's loss, among so many with this value."""
         mixed = (value * count + 1) / (count + 2)
-        noise = mixed * (1 - mixed) / count + self.accuracy * (1 - self.accuracy) / self.size
-        own_error = _RELATIVE_ERROR * abs(self.accuracy - value) + _OUTRIGHT_ERROR * unlike
-        reach = math.hypot(_NINETY_PERCENT * noise**0.5, own_error)
-        harmful = shifted and self.accuracy - value > tolerance
-        bounds = max(0, value - reach), min(1, value + reach)
-        return AccuracyEstimate(value, *bounds, self.accuracy, harmful)
+        return mixed * (1 - mixed)
+
+    def calibrated(self, score: float) -> float:
+        """`scale` alone never lifts a window above the reference."""
+        return min(score * self.scale, max(score, self.reference))
+
+    def imbalance(self, mean_signs: torch.Tensor) -> float:
+        """From 0 to 1: how surely the judge's mean signs show another balance of classes."""
+        return 0
+
+    def with_shared_errors(self, value: float) -> float:
+        """A judge makes some of the network's own errors, and more of them if that is weak."""
+        errs = 1.5 * (1 - self.reference) * min(1, value / (self.reference + 1e-9))
+        return max(0, value - errs * max(0, self.reference - value))
+
+    def loss(self, value: float) -> float:
+        """In the units of a tolerance."""
+        return self.reference - value
+
+    def bounds(self, value: float, reach: float) -> tuple[float, float]:
+        return max(0, value - reach), min(1, value + reach)
+
+    def estimate(
+        self,
+        signs: torch.Tensor,
+        tolerance: float,
+        shifted: bool,
+        strangeness: float = 0,
+        heard: Heard | None = None,
+    ) -> AccuracyEstimate:
+        """`strangeness` is the error that unfamiliar inputs allow, in deviations of one score."""
+        value, discord = self.calibrated(self.alone(signs, shifted)), 0.0
+        if heard is not None:
+            judged = torch.stack([self.judged(signs[heard.at], one) for one in heard.signs])
+            value, discord = self._with_judge(value, signs, judged, heard)
+            signs = signs.index_copy(0, heard.at, judged[0])
+        count, loss = len(signs), self.loss(value)
+        variance = self.variance(value, count) / count
+        variance += self.variance(self.reference, self.size) / self.size
+        noise = _NINETY_PERCENT * math.sqrt(variance)
+        own = max(_OF_SMALL_LOSS * min(abs(loss), _SMALL_LOSS), _OF_LARGE_LOSS * abs(loss))
+        unknown = strangeness * math.sqrt(self.variance(self.reference, self.size))
+        reach = math.hypot(noise, own, discord, unknown)
+        harmful: bool | None = shifted and loss > tolerance + _MARGIN * noise
+        if shifted and not harmful and max(loss, loss + reach - _LARGE_EXCESS) > tolerance:
+            harmful = None
+        (low, high), f1 = self.bounds(value, reach), self.f1(signs, value)
+        return AccuracyEstimate(
+            value, low, high, self.reference, harmful, self.metric, f1, self.reference_f1
+        )
+
+    def _with_judge(
+        self, alone: float, signs: torch.Tensor, judged: torch.Tensor, heard: Heard
+    ) -> tuple[float, float]:
+        """The value, and how far the two estimates behind it disagree."""
+
+        def whole(some: torch.Tensor) -> torch.Tensor:
+            return signs.mean(0) + heard.part * (some.mean((0, 1)) - signs[heard.at].mean(0))
+
+        own = whole(heard.signs)
+        plain, second, of_judge = (
+            self.calibrated(max(0, float(one[-1]))) for one in (signs.mean(0), whole(judged), own)
+        )
+        if not heard.may_excuse:
+            return max(alone, second, key=self.loss), abs(self.loss(alone) - self.loss(second))
+        skewed = self.imbalance(own)
+        alone += skewed * (plain - alone)
+        second += (1 - skewed) * (self.with_shared_errors(second) - second)
+        # The judge counts by how much of the lost confidence it has won back.
+        lost, left = self.loss(plain), self.loss(of_judge)
+        restored, no_worse = 1 - left / (abs(lost) + _SLIGHT), 1 + (lost - left) / _SLIGHT
+        trust = _within_one((1 + restored) / 2) * _within_one(no_worse)
+        return alone + trust * (second - alone), abs(self.loss(alone) - self.loss(second))
 
 
-def _shares_beyond_chance(chances: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
-    """The classes' shares, shrunk towards `prior` by what sampling alone would give."""
-    shares = (chances.sum(0) + 0.01 * prior) / (len(chances) + 0.01)
-    imbalance = len(chances) * float(((shares - prior).square() / prior).sum())
-    return prior.lerp(shares, max(0, 1 - (len(prior) - 1) / max(imbalance, 1e-9)))
-
-
-def _balanced(chances: torch.Tensor, prior: torch.Tensor, trust: float) -> torch.Tensor:
-    """A damaged input tends to get one favourite answer. So rescale the chances until the
-    classes are nearer their true shares, by as much as the window's size can show.
-    """
-    shares = chances.mean(0)
-    wanted = (shares - trust * (_shares_beyond_chance(chances, prior) - prior)).clamp_min(0)
-    for _ in range(_BALANCING_ROUNDS if trust else 0):
-        chances = (chances + 1e-9) * (wanted + 1e-9) / (chances.mean(0) + 1e-9)
-        chances = chances / chances.sum(1, keepdim=True)
-    return chances
+def _within_one(value: float) -> float:
+    return min(1, max(0, value))

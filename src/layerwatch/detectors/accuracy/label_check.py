@@ -1,12 +1,12 @@
 """Refuse labels that do not belong to their examples, or that number the classes otherwise."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from layerwatch.activations.answers import Answers
 from layerwatch.errors import InputError
 
 _CERTAIN = 3.0  # In standard errors.
@@ -14,16 +14,6 @@ _FAINTEST_CORRELATION = 0.1
 _FAINTEST_SKILL = 0.03
 _CLEAR_GAIN = 0.05
 _FEWEST_EXPECTED = 10  # Correct answers, by the model's own confidence.
-
-
-def fitting_labels(
-    numberings: Sequence[torch.Tensor], rows: torch.Tensor, chances: torch.Tensor
-) -> torch.Tensor:
-    """The numbering that best fits the model's `chances` on those rows of the reference."""
-    answers = chances.argmax(1)
-    classes = max(numberings, key=lambda one: int((one[rows] == answers).sum()))
-    require_fitting_labels(classes[rows], chances)
-    return classes
 
 
 def require_fitting_labels(labels: torch.Tensor, chances: torch.Tensor) -> None:
@@ -40,6 +30,38 @@ def require_fitting_labels(labels: torch.Tensor, chances: torch.Tensor) -> None:
         raise InputError(
             f"The model agrees with {accuracy:.0%} of the labels, which chance would give. Are the "
             "labels in the same order as the examples, and has the model its trained weights?"
+        )
+
+
+def require_agreement(labels: torch.Tensor, answers: Answers) -> None:
+    """The same for so many classes that most have no example."""
+    expected, agreed = answers.chances[:, 0].sum(), (answers.classes[:, 0] == labels).sum()
+    if expected >= _FEWEST_EXPECTED and agreed < expected / 10:
+        raise InputError(
+            f"The model agrees with {agreed / len(labels):.0%} of the labels. Are they in the same "
+            "order as the examples? If they are names, list all names in the model's order with "
+            "classes=."
+        )
+
+
+def require_fitting_targets(truth: torch.Tensor, outputs: torch.Tensor, regression: bool) -> None:
+    """The same for a regression's targets, and for the marks of a multi-label model."""
+    said, true = (one - one.mean(0) for one in (outputs.double(), truth.double()))
+    correlations = (said * true).sum(0) / (said.norm(dim=0) * true.norm(dim=0) + 1e-30)
+    varied = (said.norm(dim=0) * true.norm(dim=0)) > 0
+    error = 1 / math.sqrt(len(truth) * max(1, int(varied.sum())))
+    if varied.any() and correlations[varied].mean() < min(
+        _CERTAIN * error, 2 * _FAINTEST_CORRELATION - 2 * error
+    ):
+        raise InputError(
+            "The model's outputs do not follow the labels. Are the labels' rows and columns in the "
+            "order of the examples and of the outputs, and has the model its trained weights?"
+        )
+    missed, spread = (outputs - truth).abs().mean(), true.abs().mean()
+    if regression and missed > 2 * spread:
+        raise InputError(
+            f"The model misses its targets by {missed:.3g} on average, and their mean alone would "
+            f"miss by {spread:.3g}. Give the targets in the units of the model's output."
         )
 
 

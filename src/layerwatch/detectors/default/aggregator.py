@@ -10,21 +10,25 @@ import torch
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.sensors import CLASSES, INPUT
 from layerwatch.detectors.calibration import Calibration
-from layerwatch.detectors.default.explanation import resemblance, source_evidence, suspicion
+from layerwatch.detectors.default.explanation import on_the_scale_of, source_evidence, suspicion
+from layerwatch.detectors.default.resemblance import Signatures, resemblance
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
     mean_statistics,
+    missing_class_statistic,
+    novelty_statistic,
     outlier_p_value,
     score_statistics,
     weigh_by_suspicion,
 )
 from layerwatch.detectors.method import Aggregator, Description, Explanation
 from layerwatch.statistics.permutation import combined_p_value, tail_shares
-from layerwatch.statistics.sequential import Alternative, Bet
+from layerwatch.statistics.sequential import Alternative, Bet, Loss
 
 _MEANS = {"input": "input_mean", "layers": "layer_mean", "classes": "class_balance"}
 _OF_SCORES = ((1, 0.25), (1, 0.5), (1, 1), (0.95, 2), (0.9, 4), (0.4, 3), (0.1, 2), (0.1, 4))
 _OF_COORDINATES = ((1, 0.35), (1, 1))
+_OF_CLASSES = (Loss(below=-0.5, left=0.03), Loss(below=-0.5, left=0.2))
 _LEADING_COORDINATES = {INPUT: 24, CLASSES: 16}
 _OF_EACH_LAYER = 3
 _OUTLIERS_SHARE = 0.001  # Of α.
@@ -39,20 +43,24 @@ class PermutationTest(Aggregator):
     sensors: ChannelSummaries
     scorer: Scorer
     weights: dict[str, float]
+    signatures: Signatures | None
 
     def describe(self, values: torch.Tensor) -> Description:
-        return self.scorer.describe(values)
+        return self.scorer.describe(self.sensors, values)
+
+    def layer_distances(self, evidence: torch.Tensor) -> torch.Tensor:
+        return self.scorer.layer_distances(evidence)
 
     def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:
         at, permutations = (
             self.scorer.columns,
             (len(window), clean.resampler(len(window), draws, seed)),
         )
-        scores, coordinates = (
+        scores, coordinates, classes = (
             torch.cat([clean.evidence[:, part], window[:, part]])
-            for part in (at.scores, at.coordinates)
+            for part in (at.scores, at.coordinates, at.common_classes)
         )
-        runs = {"odds": at.odds, "distance": at.distances}
+        runs = {"odds": at.odds, "distance": slice(at.distances.start, at.scores.stop)}
         statistics = score_statistics(scores, runs, *permutations)
         runs = {_MEANS[name]: run for name, run in at.coordinate_groups.items()}
         statistics |= mean_statistics(coordinates, runs, *permutations)
@@ -60,6 +68,10 @@ class PermutationTest(Aggregator):
             inner = slice(0, at.coordinate_groups["layers"].stop)
             weighed = weigh_by_suspicion(coordinates[:, inner], scores[:, at.odds][:, :1])
             statistics |= mean_statistics(weighed, {"suspect_mean": inner}, *permutations)
+        if self.scorer.novelty:
+            statistics["novelty"] = novelty_statistic(scores[:, at.novelty], permutations[1])
+        if self.scorer.common_classes:
+            statistics["missing_class"] = missing_class_statistic(classes, permutations[1])
         used = [name for name in self.weights if name in statistics]
         shares = tail_shares(torch.stack([statistics[name] for name in used], 1))
         # The weights favour a few shifted examples among clean ones, but runs shift as a whole.
@@ -77,14 +89,23 @@ class PermutationTest(Aggregator):
         weights = torch.zeros(at.scores.stop)
         # The odds of any corruption count twice as much as all distances together.
         weights[at.distances], weights[at.odds][:1] = 1, 2 * len(at.distance_of)
+        weights[at.novelty] = len(at.distance_of)
         quantiles = clean.derived("quantiles", lambda rows: rows[:, at.scores].quantile(levels, 0))
         return suspicion(evidence[:, at.scores], quantiles, weights)
 
-    def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation:
-        at, recognizer = self.scorer.columns, self.scorer.recognizer
-        ordered = clean.derived(
-            "sorted", lambda rows: rows[:, at.scores].T.contiguous().sort().values
+    def novelty(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
+        if not self.scorer.novelty:
+            return self.scores(clean, evidence)
+        column = self.scorer.columns.novelty.start
+        scales = clean.derived(
+            "scales",
+            lambda rows: torch.stack([rows[:, column], self.scores(clean, rows)]).sort().values,
         )
+        return on_the_scale_of(evidence[:, column], *scales)
+
+    def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation:
+        at = self.scorer.columns
+        ordered = clean.ordered(at.scores)
         variance, mean = clean.derived("moments", partial(torch.var_mean, dim=0))
         sources = {}
         for name, column in at.distance_of.items():
@@ -93,23 +114,21 @@ class PermutationTest(Aggregator):
             sources[name] = source_evidence(
                 ordered[column], window[:, column], moments, window[:, run]
             )
-        odds = clean.evidence[:, at.odds], window[:, at.odds]
-        return Explanation(
-            sources, resemblance(*odds, recognizer.corruptions) if recognizer else None
-        )
+        return Explanation(sources, resemblance(self.scorer, self.signatures, clean, window))
 
     def for_streams(self) -> tuple[ChannelSummaries, list[Bet]]:
-        """Bets that some odds or distance rises, or that a leading coordinate moves either way."""
+        """Bets that some score rises, a leading coordinate moves either way, or a class goes."""
         at = self.scorer.columns
-        every = range(at.coordinates.stop)
+        every = range(at.common_classes.stop)
         leading = [
             column
             for name, run in at.coordinates_of.items()
             for column in every[run][: _LEADING_COORDINATES.get(name, _OF_EACH_LAYER)]
         ]
-        rising = every[at.odds][:1], every[at.odds][1:], every[at.distances]
+        rising = every[at.odds][:1], every[at.odds][1:], every[at.distances], every[at.novelty]
         bets = [bet for columns in rising for bet in _spread(columns, [1], _OF_SCORES, 0.3)]
-        return self.sensors, bets + _spread(leading, [1, -1], _OF_COORDINATES, 0.1)
+        bets += _spread(leading, [1, -1], _OF_COORDINATES, 0.1)
+        return self.sensors, bets + _spread(every[at.common_classes], [-1], _OF_CLASSES, 0.4)
 
 
 def _spread(

@@ -9,16 +9,21 @@ import torch
 
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.network import Network
-from layerwatch.activations.sensors import INPUT, runs_of
+from layerwatch.activations.sensors import ANSWERS, CLASSES, INPUT, runs_of
 from layerwatch.activations.survey import Survey
 from layerwatch.detectors.default.aggregator import PermutationTest
+from layerwatch.detectors.default.novelty import Novelty
 from layerwatch.detectors.default.recognizer import Recognizer
+from layerwatch.detectors.default.resemblance import Signatures
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.whitening import Whitening
 from layerwatch.detectors.method import ANOMALIES, Layers, Readings
 from layerwatch.errors import InputError, unknown
 from layerwatch.inputs.form import KINDS, InputForm
 from layerwatch.inputs.kind import Kind
+
+# The loss of a rarer class takes too many examples to show.
+_COMMON_SHARE = 0.025
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,20 @@ class Default:
         whitenings = {
             name: Whitening.fit(clean[:, run], same_units=name != INPUT)
             for name, run in runs_of(sensors.sources).items()
+            if name != ANSWERS
         }
-        scorer = Scorer(whitenings, None)
+        scorer, signatures = Scorer(whitenings, None, None, []), None
         if corrupted:
-            examples = [scorer.describe(part).features for part in (clean, *corrupted)]
-            scorer = Scorer(whitenings, Recognizer.fit(list(readings.corrupted), examples, seed))
+            described = [scorer.describe(sensors, part) for part in (clean, *corrupted)]
+            examples = [one.features for one in described]
+            signatures = Signatures.fit([scorer.columns.means(one.evidence) for one in described])
+            scorer = replace(
+                scorer, recognizer=Recognizer.fit(list(readings.corrupted), examples, seed)
+            )
+        balance = sensors.outputs(clean).mean(0) * (CLASSES in whitenings)
+        common = (balance >= _COMMON_SHARE).nonzero()[:, 0].tolist()
+        novelty = Novelty.fit(sensors, clean, readings.form.kind.novelty_lead)
+        scorer = replace(scorer, novelty=novelty, common_classes=common)
         shares = readings.form.kind.weights
         weights = {name: shares[name] for name in shares if name not in self.without_statistics}
-        return PermutationTest(sensors, kept, scorer, weights)
+        return PermutationTest(sensors, kept, scorer, weights, signatures)

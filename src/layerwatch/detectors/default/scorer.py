@@ -5,7 +5,9 @@ from functools import cached_property
 
 import torch
 
+from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.sensors import CLASSES, INPUT, runs_of
+from layerwatch.detectors.default.novelty import Novelty
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.whitening import Whitening, soften
 from layerwatch.detectors.method import Description
@@ -19,28 +21,38 @@ _OTHER_COORDINATES = 192
 class EvidenceColumns:
     """The named parts of a row of evidence, which is worked out here and nowhere else.
 
-    First come the `scores`: the log `odds` of any corruption and of each one, then the log
-    `distances`. The whitened `coordinates` of each source follow.
+    First come the `scores`: the log `odds` of any corruption and of each one, the log
+    `distances`, and the `novelty`. The whitened `coordinates` of each source follow, and then the
+    chance of each of the `common_classes`.
     """
 
     odds: slice
     distances: slice
+    novelty: slice
     scores: slice
     coordinates: slice
+    common_classes: slice
     distance_of: dict[str, int]
     coordinates_of: dict[str, slice]
 
     @classmethod
-    def of(cls, odds: int, widths: dict[str, int]) -> "EvidenceColumns":
+    def of(cls, odds: int, novelty: int, widths: dict[str, int], classes: int) -> "EvidenceColumns":
         measured = [name for name in widths if name != CLASSES]  # The softmax has no distance.
-        end, distance_of = odds + len(measured), {n: at for at, n in enumerate(measured, odds)}
-        parts = (
-            slice(0, odds),
-            slice(odds, end),
-            slice(0, end),
-            slice(end, end + sum(widths.values())),
+        sizes = {"odds": odds, "distances": len(measured), "novelty": novelty}
+        parts = runs_of(
+            (sizes | {"coordinates": sum(widths.values()), "common_classes": classes}).items()
         )
-        return cls(*parts, distance_of, runs_of(widths.items(), end))
+        return cls(
+            **parts,
+            scores=slice(0, parts["novelty"].stop),
+            distance_of={name: at for at, name in enumerate(measured, odds)},
+            coordinates_of=runs_of(widths.items(), parts["novelty"].stop),
+        )
+
+    def means(self, evidence: torch.Tensor) -> torch.Tensor:
+        """The distances, and the coordinates of the input and the layers."""
+        inner = evidence[:, self.coordinates][:, : self.coordinate_groups["layers"].stop]
+        return torch.cat([evidence[:, self.distances], inner], 1)
 
     @property
     def coordinate_groups(self) -> dict[str, slice]:
@@ -54,6 +66,8 @@ class EvidenceColumns:
 class Scorer:
     whitenings: dict[str, Whitening]
     recognizer: Recognizer | None
+    novelty: Novelty | None
+    common_classes: list[int]
 
     @cached_property
     def _coordinate_widths(self) -> dict[str, int]:
@@ -68,22 +82,31 @@ class Scorer:
     @cached_property
     def columns(self) -> EvidenceColumns:
         odds = 1 + len(self.recognizer.corruptions) if self.recognizer else 0
-        return EvidenceColumns.of(odds, self._coordinate_widths)
+        return EvidenceColumns.of(
+            odds, bool(self.novelty), self._coordinate_widths, len(self.common_classes)
+        )
 
-    def describe(self, values: torch.Tensor) -> Description:
+    def describe(self, sensors: ChannelSummaries, values: torch.Tensor) -> Description:
         """Its `features` are what the recognizer learns from."""
         features, distances, coordinates = self._whiten(values)
         odds = self.recognizer.log_odds(features) if self.recognizer else features[:, :0]
+        novelty = self.novelty(sensors, values)[:, None] if self.novelty else features[:, :0]
+        common = sensors.outputs(values)[:, self.common_classes]
         # Rounding keeps equal examples tied, though arithmetic varies with the batch's size.
-        fine = (torch.cat([distances, coordinates], 1) * 256).round() / 256
+        fine = (torch.cat([distances, novelty, coordinates, common], 1) * 256).round() / 256
         evidence = torch.cat([(odds * 32).round() / 32, fine], 1)
         of_input = 2 * len(self.whitenings[INPUT].mean) + 1 if INPUT in self.whitenings else 0
-        of_layers = [at for name, at in self.columns.distance_of.items() if name != INPUT]
-        return Description(evidence, features, features[:, of_input:], evidence[:, of_layers])
+        inner = self.layer_distances(evidence)
+        damage = soften(torch.column_stack([novelty / 2, 3 * inner.mean(1)]), 4)
+        return Description(evidence, features, features[:, of_input:], inner, damage)
+
+    def layer_distances(self, evidence: torch.Tensor) -> torch.Tensor:
+        return evidence[:, [at for name, at in self.columns.distance_of.items() if name != INPUT]]
 
     def _whiten(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         features, distances, coordinates = [], [], []
-        runs = values.split([len(whitening.mean) for whitening in self.whitenings.values()], 1)
+        widths = [len(whitening.mean) for whitening in self.whitenings.values()]
+        runs = values[:, : sum(widths)].split(widths, 1)
         for (name, whitening), run in zip(self.whitenings.items(), runs, strict=True):
             standard = whitening.standardize(run)
             white = standard @ whitening.axes

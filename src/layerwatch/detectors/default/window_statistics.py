@@ -12,6 +12,11 @@ from layerwatch.detectors.calibration import Resampler
 _CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
 # Alternatives for a move of all examples: the variance that it adds to a z-score.
 _MOVES = (4.0, 30.0)
+# Alternatives for novelty: the share of new examples, how far their normal score moves, and the
+# score beyond which they are no likelier, since the hardest clean examples look as new.
+_NEW_CONTENT = ((0.15, 1.7, 2.1), (0.5, 1.4, 2.2))
+# Alternatives for a class that goes missing: the part of it that is left.
+_LEFT = (0.05, 0.5)
 _WIDEST = 500
 _FEWEST_OUTLIERS = 8
 
@@ -58,6 +63,20 @@ def score_statistics(
         for kind, factors in (("move", moves), ("tail", sums[..., 1:]))
         if run.stop > run.start
     }
+
+
+def novelty_statistic(pooled: torch.Tensor, resample: Resampler) -> torch.Tensor:
+    """The Bayes factor that some of a window's examples are new, from one column of novelty."""
+    normal = _rank_table(len(pooled))[doubled_ranks(pooled), 0]
+    share, move, cap = torch.tensor(_NEW_CONTENT).T
+    ratios = (move * normal.minimum(cap)).exp()
+    return resample((1 - share + share * ratios / ratios.mean(0)).log()).logsumexp(1)
+
+
+def missing_class_statistic(chances: torch.Tensor, resample: Resampler) -> torch.Tensor:
+    """The Bayes factor that one class has become rarer, from each example's chance of each."""
+    ratios = 1 - torch.cat([chances * (1 - left) for left in _LEFT], 1)
+    return resample((ratios / ratios.mean(0)).log()).logsumexp(1)
 
 
 def mean_statistics(

@@ -10,9 +10,12 @@ from typing import Any
 
 import torch
 
+from layerwatch.activations.network import Network
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
+from layerwatch.detectors.accuracy.judge import hear
+from layerwatch.detectors.estimates import estimate_accuracy, estimates
 from layerwatch.detectors.fitted import FittedDetector
-from layerwatch.detectors.repeats import RecentInputs, RepeatFilter
+from layerwatch.detectors.repeats import REPEATS, RecentInputs, RepeatFilter
 from layerwatch.detectors.result import Alarm, Result
 from layerwatch.detectors.stream.aftermath import ShiftFollower
 from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest, Stretch
@@ -23,7 +26,7 @@ from layerwatch.inputs.batch import Batch, join
 from layerwatch.statistics.sequential import ShiryaevRoberts
 
 _RECENT = 1000
-_KEPT = ("evidence", "correctness")
+_KEPT = ("evidence", "correctness", "likeliest", "cluster")
 # In examples that counted: how often the length of runs is learnt, and a known shift confirmed.
 _REVIEW, _CONFIRMATION = 512, 128
 _FORGETTING = 0.9
@@ -79,7 +82,7 @@ class StreamEngine:
         state, rows = self.state, readings.rows
         counted, frozen = self._repeats(readings.tensors["prints"], rows, state.read)
         spans = rows.diff(prepend=torch.tensor([state.last_read]))[counted]
-        readings = Batch({key: readings.tensors[key] for key in _KEPT}, rows)
+        readings = Batch({key: one for key, one in readings.tensors.items() if key in _KEPT}, rows)
         new = readings.take(counted)
         past = new if state.recent is None else join([state.recent, new])
         episodes = []
@@ -192,6 +195,18 @@ class StreamEngine:
         facts |= frozen_findings(at + 1 - began) if episode.frozen else {}
         return Alarm(**facts, at=at, began=began)
 
+    def reconsidered(
+        self, alarm: Alarm, network: Network, readings: Batch, inputs: Sequence[Batch]
+    ) -> Alarm:
+        """With the estimates that a judge gives, from `readings` of the shift and their inputs."""
+        if alarm.resembles == REPEATS or not (
+            heard := hear(network, self._fitted, readings, inputs)
+        ):
+            return alarm
+        independent = min(len(readings), alarm.independent)
+        found = estimates(self._fitted, True, readings, independent, self._tolerance, heard)
+        return replace(alarm, **found)
+
     def quiet_result(self, readings: Batch) -> Result:
         """The record of examples that raised no alarm. Those are many, and keep no inputs."""
         counted = self._fitted.calibration.repeats.counted(readings.tensors["prints"])
@@ -203,15 +218,14 @@ class StreamEngine:
 
     def _findings(self, readings: Batch, suspects: Suspects, shifted: bool) -> dict[str, Any]:
         fitted, evidence = self._fitted, readings.tensors["evidence"]
-        told = readings, fitted.aggregator.explain(fitted.calibration, evidence), suspects
-        found = findings(fitted, shifted, *told, self._tolerance, self._tokenizer)
+        explanation = fitted.aggregator.explain(fitted.calibration, evidence)
+        found = findings(fitted, shifted, explanation, suspects, self._tokenizer)
         runs = int(readings.rows[-1] + 1 - readings.rows[0]) / max(
             self.state.run_length, self.test.run_length
         )
-        return found | {
-            "scores": fitted.scores(evidence).numpy(),
-            "independent": min(len(readings), math.ceil(runs)),
-        }
+        independent = min(len(readings), math.ceil(runs))
+        found |= estimates(fitted, shifted, readings, independent, self._tolerance)
+        return found | {"scores": fitted.scores(evidence).numpy(), "independent": independent}
 
     def accuracy(self) -> AccuracyEstimate | None:
         """On the recent examples; after an alarm, on those of them since the shift began."""
@@ -222,4 +236,4 @@ class StreamEngine:
         since = (
             recent.take(recent.rows >= episode.readings.rows[0]) if episode and shifted else recent
         )
-        return self._fitted.estimate_accuracy(since, self._tolerance, shifted)
+        return estimate_accuracy(self._fitted, shifted, since, self._tolerance)

@@ -19,7 +19,8 @@ _GAUGES = {
     "alarm": "1 from a shift until the monitor is reset.",
     "evidence": "How near an alarm is, from 0 to 1.",
     "estimated_accuracy": "On recent examples, without labels.",
-    "harmful": "1 if a shift costs more accuracy than the tolerance.",
+    "estimated_error": "A regression's mean absolute error on recent examples, without labels.",
+    "harmful": "1 if a shift costs more than the tolerance, and 0.5 if it may.",
 }
 
 

@@ -12,7 +12,7 @@ from layerwatch.activations.identity import weight_versions
 from layerwatch.activations.live_hooks import Capture, LiveHooks, moments_of
 from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import require_finite
-from layerwatch.detectors.accuracy.estimate import AccuracyEstimate, require_tolerance
+from layerwatch.detectors.accuracy.estimate import ACCURACY, AccuracyEstimate, require_tolerance
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.repeats import content_prints
 from layerwatch.detectors.result import Alarm
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 _PENDING_BATCHES = 16
 _PENDING_VALUES = 2**24
 _IDLE_SECONDS = 0.5
+_HARM = {False: 0, None: 0.5, True: 1}
 
 
 class Monitor:
@@ -136,8 +137,8 @@ class Monitor:
 
     @property
     def estimated_accuracy(self) -> float | None:
-        """The value of `accuracy` alone."""
-        return None if (estimate := self.accuracy) is None else estimate.value
+        """The value of `accuracy` alone; None for a regression."""
+        return None if (estimate := self.accuracy) is None else estimate.of(ACCURACY)
 
     def reset(self) -> None:
         """Forget the alarm and the evidence so far. Examples keep their numbers."""
@@ -165,7 +166,8 @@ class Monitor:
         }
         if accuracy is None:
             return found
-        return found | {"estimated_accuracy": accuracy.value, "harmful": accuracy.harmful}
+        name = "estimated_accuracy" if accuracy.metric == ACCURACY else "estimated_error"
+        return found | {name: accuracy.value, "harmful": _HARM[accuracy.harmful]}
 
     def _publish(self) -> None:
         """One process is asked at each scrape. Of several, each must keep its files current."""

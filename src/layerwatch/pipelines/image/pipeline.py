@@ -23,7 +23,7 @@ def create_stages() -> Stages:
             *grid_nodes(output="runs"),
             step(nodes.meet_traffic, "network held_out params:traffic", "traffic"),
             step(tables.summary, "runs", "summary"),
-            step(accuracy.accuracy_table, "suite protocol detectors values", "accuracy"),
+            step(accuracy.accuracy_table, "network suite protocol detectors values", "accuracy"),
             step(
                 streams.stream_delays, f"suite protocol detector values {shown['every']}", "delays"
             ),

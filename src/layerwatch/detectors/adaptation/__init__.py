@@ -1,0 +1,1 @@
+"""Adapt a network to a shift without labels: as a repair, and as a judge of its answers."""

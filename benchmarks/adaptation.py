@@ -54,7 +54,10 @@ def measure(network: str, seed: int) -> Iterator[dict]:
         inputs, ways = normalize(unit), {"balanced": lambda rows: rows[:WINDOW]}
         ways |= dict(hard if shift == "clean" else [hard[(at + seed) % len(hard)]])
         for way, choose in ways.items():
-            scored, start = choose(others) if "class" in way and "runs" not in way else others, time.time()
+            scored, start = (
+                choose(others) if "class" in way and "runs" not in way else others,
+                time.time(),
+            )
             repair = detector.adapt(inputs[choose(seen)])
             seconds, before = time.time() - start, accuracy(inputs, scored, model)
             after = accuracy(inputs, scored, repair.model) if repair.accepted else before

@@ -46,7 +46,9 @@ def publish(name: str, table: pd.DataFrame) -> None:
     print(table.round(4).to_string(index=False), flush=True)
 
 
-def over_references(name: str, measures: Mapping[str, Callable[[int], Iterable[dict]]]) -> pd.DataFrame:
+def over_references(
+    name: str, measures: Mapping[str, Callable[[int], Iterable[dict]]]
+) -> pd.DataFrame:
     """The rows of each measure, for each of five seeds.
 
     The command line may name the measures to run. The others' rows are then those last kept.

@@ -39,7 +39,9 @@ class Case:
 
     def fit(self, labelled: bool = True) -> Detector:
         inputs, labels = self.reference
-        return Detector(self.model, tokenizer=self.tokenizer).fit(inputs, labels if labelled else None)
+        return Detector(self.model, tokenizer=self.tokenizer).fit(
+            inputs, labels if labelled else None
+        )
 
     @torch.no_grad()
     def outputs(self, inputs: Any, model: nn.Module | None = None) -> torch.Tensor:

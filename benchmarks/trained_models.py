@@ -143,7 +143,9 @@ class SourceClassifier(nn.Module):
         tokens, mask = self.encoder(input_ids, attention_mask)[0], attention_mask[..., None]
         return (tokens * mask).sum(1) / mask.sum(1)
 
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, **_: object) -> torch.Tensor:
+    def forward(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, **_: object
+    ) -> torch.Tensor:
         return self.head(self.embed(input_ids, attention_mask))
 
 

@@ -71,10 +71,10 @@ def test_a_final_softmax_is_not_applied_twice(method):
         ([], lambda classes: torch.tensor([0, 1, 3, 2])[classes], "number the classes otherwise"),
         ([], lambda classes: classes + 1, "has the label 4"),
         ([], lambda classes: classes / 7, "A regression has no classes"),
-        ([], lambda classes: torch.rand(400, 4) < 0.5, "Several labels"),
+        ([], lambda classes: torch.rand(400, 4) < 0.5, "outputs do not follow the labels"),
         ([], lambda classes: [None, *classes.tolist()[1:]], "Row 0 has no label"),
         ([], lambda classes: list("abcde" * 80), "5 names"),
-        ([nn.Sigmoid()], lambda classes: classes, "several labels at once"),
+        ([nn.Sigmoid()], lambda classes: classes, "gives 4 labels at once"),
     ],
 )
 def test_labels_that_do_not_fit_are_refused(ending, spoil, message):

@@ -53,8 +53,11 @@ def estimate_accuracy(
     if hearing:
         signs = torch.stack([one["correctness"] for one in hearing.guesses])
         # A table's population may truly have moved, and then restoring it proves nothing.
-        heard = Heard(hearing.at, signs, hearing.part, may_excuse=not table)
+        heard = Heard(
+            hearing.at, signs, hearing.part, not table, fitted.remoteness(evidence[hearing.at])
+        )
         evidence = hearing.guesses[0]["evidence"]
-    strangeness = shifted * (_STRANGE_ROWS if table else _STRANGE) * fitted.remoteness(evidence)
+    remote = min(1, fitted.remoteness(evidence)) if shifted else 0
+    strangeness = remote * (_STRANGE_ROWS if table else _STRANGE)
     signs = readings.tensors["correctness"]
     return fitted.accuracy.estimate(signs, tolerance, shifted, strangeness, heard)

@@ -121,10 +121,10 @@ class FittedDetector:
         return found | ({"likeliest": sensors.answers(values).packed()} if self.balance else {})
 
     def remoteness(self, evidence: torch.Tensor) -> float:
-        """How far the layers' mean distances have moved, in clean deviations and at most 1."""
+        """How far the layers' mean distances have moved, in deviations of clean examples."""
         clean, own = map(self.aggregator.layer_distances, (self.calibration.evidence, evidence))
         moves = (own.mean(0) - clean.mean(0)).abs() / (clean.std(0) + 1e-3)
-        return min(1, float(moves.mean().nan_to_num()))
+        return float(moves.mean().nan_to_num())
 
     def scores(self, evidence: torch.Tensor) -> torch.Tensor:
         return self.aggregator.scores(self.calibration, evidence)

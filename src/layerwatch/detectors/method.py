@@ -91,9 +91,11 @@ class Aggregator(ABC):
     def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
         """How suspect each example is."""
 
-    def novelty(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
-        """The same for a window of new content. Clean examples get scores of the same sizes."""
-        return self.scores(clean, evidence)
+    def novelty(
+        self, clean: Calibration, evidence: torch.Tensor, scores: torch.Tensor
+    ) -> torch.Tensor:
+        """What takes the place of `scores` in a window of new content, on the same scale."""
+        return scores
 
     @abstractmethod
     def p_value(self, clean: Calibration, window: torch.Tensor, draws: int, seed: int) -> float:

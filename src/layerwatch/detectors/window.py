@@ -76,7 +76,9 @@ def read_window(network: Network, fitted: FittedDetector, data: Any, kept: int =
             more |= {"answers": values[:, softmax].argmax(1)} if softmax else {}
             tested.add(readings := Batch(fitted.reduce(values) | more, batch.rows))
             scores = fitted.scores(readings.tensors["evidence"])
-            novelty = fitted.aggregator.novelty(fitted.calibration, readings.tensors["evidence"])
+            novelty = fitted.aggregator.novelty(
+                fitted.calibration, readings.tensors["evidence"], scores
+            )
             scored.append(Batch({"scores": scores, "novelty": novelty}, batch.rows))
             newest = newest.add(novelty, batch)
             if kept and not batch.in_pieces:

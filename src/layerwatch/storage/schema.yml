@@ -87,7 +87,8 @@ records:
   error_estimator:
     python: detectors.accuracy.regression.ErrorEstimator
     fields:
-      <<: &estimator {reference: float, reference_f1: float | none, size: int, scale: float}
+      <<: &estimator
+        {reference: float, reference_f1: float | none, size: int, scale: float, may_doubt: bool}
       probe: list[tensor]
       reads_input: bool
       errors: tensor

@@ -20,26 +20,31 @@ _MARGIN = 0.75
 _LARGE_EXCESS = 0.06
 # Differences of confidence below this say little about which network is the better.
 _SLIGHT = 0.03
+# Under damage so harsh, one favourite answer is a collapse, and no change of class balance.
+_HARSH_FROM, _HARSH_FULLY = 3, 6
 
 
 class Heard(NamedTuple):
     """Signs of the examples `at` some positions under the judge, for each of its guesses.
 
     They are a sample of this `part` of the window. A judge that `may_excuse` can lower a loss.
+    `remoteness` is that of the same examples without the judge.
     """
 
     at: torch.Tensor
     signs: torch.Tensor
     part: float
     may_excuse: bool
+    remoteness: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
-    """`reference` and `reference_f1` were counted on `size` calibration examples.
+    """`reference` and `reference_f1` were counted on `size` examples.
 
     An example's *signs* are a row that ends with its expected score: the chance that the answer is
-    right, or the size of its error. `scale` fits the mean of those to `reference`.
+    right, or the size of its error. `scale` fits the mean of those to `reference`. Unless it
+    `may_doubt`, every shift is either harmful or harmless.
     """
 
     metric: ClassVar[str] = ACCURACY
@@ -48,6 +53,7 @@ class Estimator(ABC):
     reference_f1: float | None
     size: int
     scale: float
+    may_doubt: bool = True
 
     @abstractmethod
     def examine(
@@ -112,9 +118,9 @@ class Estimator(ABC):
         own = max(_OF_SMALL_LOSS * min(abs(loss), _SMALL_LOSS), _OF_LARGE_LOSS * abs(loss))
         unknown = strangeness * math.sqrt(self.variance(self.reference, self.size))
         reach = math.hypot(noise, own, discord, unknown)
-        harmful: bool | None = shifted and loss > tolerance + _MARGIN * noise
-        if shifted and not harmful and max(loss, loss + reach - _LARGE_EXCESS) > tolerance:
-            harmful = None
+        harmful: bool | None = shifted and loss > tolerance
+        if shifted and self.may_doubt and loss <= tolerance + _MARGIN * noise:
+            harmful = None if max(loss, loss + reach - _LARGE_EXCESS) > tolerance else False
         (low, high), f1 = self.bounds(value, reach), self.f1(signs, value)
         return AccuracyEstimate(
             value, low, high, self.reference, harmful, self.metric, f1, self.reference_f1
@@ -134,13 +140,14 @@ class Estimator(ABC):
         )
         if not heard.may_excuse:
             return max(alone, second, key=self.loss), abs(self.loss(alone) - self.loss(second))
-        skewed = self.imbalance(own)
+        harsh = _within_one((heard.remoteness - _HARSH_FROM) / (_HARSH_FULLY - _HARSH_FROM))
+        skewed, collapsed = (self.imbalance(own) * one for one in (1 - harsh, harsh))
         alone += skewed * (plain - alone)
         second += (1 - skewed) * (self.with_shared_errors(second) - second)
         # The judge counts by how much of the lost confidence it has won back.
         lost, left = self.loss(plain), self.loss(of_judge)
         restored, no_worse = 1 - left / (abs(lost) + _SLIGHT), 1 + (lost - left) / _SLIGHT
-        trust = _within_one((1 + restored) / 2) * _within_one(no_worse)
+        trust = _within_one((1 + restored) / 2) * _within_one(no_worse) * (1 - collapsed)
         return alone + trust * (second - alone), abs(self.loss(alone) - self.loss(second))
 
 

@@ -93,15 +93,19 @@ class PermutationTest(Aggregator):
         quantiles = clean.derived("quantiles", lambda rows: rows[:, at.scores].quantile(levels, 0))
         return suspicion(evidence[:, at.scores], quantiles, weights)
 
-    def novelty(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:
+    def novelty(
+        self, clean: Calibration, evidence: torch.Tensor, scores: torch.Tensor
+    ) -> torch.Tensor:
         if not self.scorer.novelty:
-            return self.scores(clean, evidence)
+            return scores
         column = self.scorer.columns.novelty.start
         scales = clean.derived(
             "scales",
             lambda rows: torch.stack([rows[:, column], self.scores(clean, rows)]).sort().values,
         )
-        return on_the_scale_of(evidence[:, column], *scales)
+        found = on_the_scale_of(evidence[:, column], *scales)
+        # Damage that no clean example comes near stays suspect among new things too.
+        return torch.where(scores > scales[1, -1], scores.maximum(found), found)
 
     def explain(self, clean: Calibration, window: torch.Tensor) -> Explanation:
         at = self.scorer.columns

@@ -39,7 +39,7 @@ class Novelty:
         # Each known example is its own nearest neighbour.
         signs = torch.stack([_remoteness(known, known, skipped=1), answers.energy], 1)
         trust = min(1, float(answers.chances[:, :1].sum(1).mean()) / _CONFIDENT)
-        weights = torch.tensor([1, trust]) / (signs.std(0) + 1e-3)
+        weights = torch.tensor([1, trust]) / signs.std(0).clamp_min(0.01)
         return cls(mean, axes, known, weights, float((signs @ weights).mean()), lead)
 
     def __call__(self, sensors: ChannelSummaries, values: torch.Tensor) -> torch.Tensor:
@@ -49,7 +49,9 @@ class Novelty:
 
 
 def _directions(values: torch.Tensor, mean: torch.Tensor, axes: torch.Tensor) -> torch.Tensor:
-    return functional.normalize(functional.normalize(values - mean) @ axes)
+    """An example at the mean has none, whatever rounding has left of it."""
+    centred = functional.normalize(values - mean, eps=1e-3 * float(mean.norm()) + 1e-12)
+    return functional.normalize(centred @ axes, eps=0.1)
 
 
 def _remoteness(own: torch.Tensor, known: torch.Tensor, skipped: int = 0) -> torch.Tensor:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +41,13 @@ def test_the_estimate_follows_shifts_that_fitting_never_saw(fitted, digits):
     assert "harmful" in repr(result)
 
 
+def test_dimmer_digits_that_lose_nothing_are_not_harmful(fitted, digits):
+    (model, detector), images, labels = fitted, digits.images[4000:] / 255, digits.labels[4000:]
+    assert truth(model, 0.7 * images, labels) > truth(model, images, labels) - 0.02
+    result = detector.test(0.7 * images)
+    assert (result.shifted, result.harmful) == (True, False)
+
+
 def test_a_new_class_balance_or_faint_noise_is_harmless(fitted, digits):
     zeros = digits.images[4000:][digits.labels[4000:] == 0] / 255
     for window in (zeros, (zeros + 0.02 * torch.randn_like(zeros)).clamp(0, 1)):
@@ -79,5 +87,17 @@ def test_the_command_takes_labels_from_a_column(tmp_path, monkeypatch):
     np.savetxt("data.csv", table, delimiter=";", header="Kind;a;b;c;d;e;f;g;h", comments="")
     common = ["data.csv", "--model=support:mlp"]
     assert CliRunner().invoke(main, ["fit", *common, "--labels=kind"]).exit_code == 0
+    checked = CliRunner().invoke(main, ["check", *common, "--json"])
+    assert json.loads(checked.stdout)["accuracy"]["reference"] == 1
+
+
+def test_the_command_takes_the_names_of_the_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, names = torch.randn(400, 8), np.array(["pear", "apple", "fig"])
+    np.save("rows.npy", rows)
+    Path("labels.txt").write_text("\n".join(names[mlp()(rows).argmax(1)]))
+    Path("classes.txt").write_text("Pear\r\nApple \r\n\r\nFig", encoding="utf-8-sig")
+    common = ["rows.npy", "--model=support:mlp"]
+    CliRunner().invoke(main, ["fit", *common, "--labels=labels.txt", "--classes=classes.txt"])
     checked = CliRunner().invoke(main, ["check", *common, "--json"])
     assert json.loads(checked.stdout)["accuracy"]["reference"] == 1

@@ -245,6 +245,24 @@ def test_a_new_reference_alone_is_no_repair(retraining, old, inbox):
     assert not outcome.gates[0].passed
 
 
+@pytest.mark.parametrize("margin", [0.01, 1])
+def test_without_labels_an_adapted_network_meets_the_same_gates(retraining, old, inbox, margin):
+    deliver(inbox / "arrivals/a.npz", 90 + old.training.images[:1000] // 3)
+    assert check(retraining)[0]["harmful"]
+    retraining.track.train = lambda weights, examples, settings: weights
+    margins = replace(retraining.settings.margins, loss_on_old=margin)
+    outcome = replace(retraining, settings=replace(retraining.settings, margins=margins)).run()
+    assert outcome.version.facts["adapted"]
+    passed = {gate.gate: gate.passed for gate in outcome.gates}
+    assert passed["new data, estimated"]
+    assert outcome.promoted is passed["old data"] is (margin == 1), outcome
+
+
+def test_new_content_waits_for_labels(retraining, old):
+    learnt, shift = torch.zeros(0).long(), {"resembles": "new content"}
+    assert plans(retraining.track, old, old.gate[:0], learnt, shift) == []
+
+
 def test_no_example_is_both_trained_on_and_held_out(retraining, old):
     new = replace(old.training[:400], images=noisy(old.training.images[:400], 0))
     (data,) = plans(retraining.track, old, new, new[:100].fingerprints(), None)

@@ -38,7 +38,7 @@ class Correction(NamedTuple):
     @torch.no_grad()
     def fold(self, layer: Any) -> None:
         """Write it into the layer's own tensors, so that the network keeps its architecture."""
-        if _keeps_statistics(layer):
+        if keeps_statistics(layer):
             gain, offset = (one.to(layer.running_mean.device) for one in self)
             layer.running_mean.copy_((layer.running_mean - offset) / gain)
             variance = (layer.running_var + layer.eps) / gain.square() - layer.eps
@@ -49,7 +49,7 @@ class Correction(NamedTuple):
             layer.bias.copy_(layer.bias * gain + offset)
 
 
-def _keeps_statistics(layer: nn.Module) -> bool:
+def keeps_statistics(layer: nn.Module) -> bool:
     """Batch normalisation is corrected at its input, and any other layer at its output."""
     return torch.is_tensor(getattr(layer, "running_var", None)) and hasattr(layer, "eps")
 
@@ -68,7 +68,7 @@ def changing(network: Network, taps: Sequence[Tap], change: Change) -> Iterator[
 
     with ExitStack() as hooks:
         for index, layer in enumerate(network.layers[tap.layer] for tap in taps):
-            if _keeps_statistics(layer):
+            if keeps_statistics(layer):
                 hooks.enter_context(layer.register_forward_pre_hook(partial(before, index)))
             else:
                 hooks.enter_context(
@@ -96,7 +96,7 @@ def correctable_taps(network: Network, found: Survey, run: Callable[[], Any]) ->
         and all(len(one) == tap.channels and uses[id(one)] == 1 for one in tensors.values())
     ]
     norms = [tap for tap in affine if own[tap]["weight"].ndim == 1]
-    taps = [tap for tap, layer in layers.items() if _keeps_statistics(layer)]
+    taps = [tap for tap, layer in layers.items() if keeps_statistics(layer)]
     taps = taps or (norms if len(norms) >= _FEWEST_NORMS else affine[:-1])
     totals = torch.tensor([tap.channels for tap in taps]).cumsum(0)
     taps, given = taps[: int((totals <= _MOST_CHANNELS).sum())], dict[Tap, bool]()
@@ -118,7 +118,7 @@ def _folds(tap: Tap, layer: nn.Module, inputs: torch.Tensor) -> bool:
     ramp, twin = torch.linspace(0.5, 1, tap.channels), copy.copy(layer)
     vars(twin).update(copy.deepcopy({key: vars(layer)[key] for key in ("_parameters", "_buffers")}))
     (correction := Correction(ramp, ramp - 1)).fold(twin)
-    if _keeps_statistics(layer):
+    if keeps_statistics(layer):
         expected = layer.forward(correction.apply(tap, inputs))
     else:
         expected = correction.apply(tap, layer.forward(inputs.clone()))

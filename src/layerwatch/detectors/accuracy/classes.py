@@ -41,6 +41,10 @@ class ClassEstimator(Estimator):
     def classes(self) -> int:
         return len(self.prior)
 
+    @property
+    def chance(self) -> float:
+        return 1 / self.classes
+
     def examine(
         self, sensors: ChannelSummaries, values: torch.Tensor, described: Description
     ) -> torch.Tensor:

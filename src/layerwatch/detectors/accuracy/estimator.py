@@ -65,6 +65,11 @@ class Estimator(ABC):
     def judged(self, signs: torch.Tensor, heard: torch.Tensor) -> torch.Tensor:
         """The signs of the same answers, if the truth is as in the signs that were `heard`."""
 
+    @property
+    def chance(self) -> float:
+        """The accuracy of a guess."""
+        return 0
+
     def f1(self, signs: torch.Tensor, accuracy: float) -> float | None:
         return None
 
@@ -135,9 +140,11 @@ class Estimator(ABC):
             return signs.mean(0) + heard.part * (some.mean((0, 1)) - signs[heard.at].mean(0))
 
         own = whole(heard.signs)
-        plain, second, of_judge = (
-            self.calibrated(max(0, float(one[-1]))) for one in (signs.mean(0), whole(judged), own)
-        )
+        plain, of_judge = (self.calibrated(float(one[-1])) for one in (signs.mean(0), own))
+        # `scale` makes up for the judge's doubt, which lifts a guess no higher than chance.
+        score, level = float(whole(judged)[-1]), self.chance
+        slope = max(0, self.reference - level) / max(1e-9, self.reference / self.scale - level)
+        second = max(0, min(self.calibrated(score), level + (score - level) * slope))
         if not heard.may_excuse:
             return max(alone, second, key=self.loss), abs(self.loss(alone) - self.loss(second))
         harsh = _within_one((heard.remoteness - _HARSH_FROM) / (_HARSH_FULLY - _HARSH_FROM))

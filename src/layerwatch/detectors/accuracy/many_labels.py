@@ -33,6 +33,10 @@ class ManyLabelEstimator(Estimator):
     rates: torch.Tensor
     blend: torch.Tensor
 
+    @property
+    def chance(self) -> float:
+        return 0.5
+
     def logits(self, outputs: torch.Tensor) -> torch.Tensor:
         return outputs.logit(1e-7) if self.gives_chances else outputs
 

@@ -4,23 +4,28 @@ from dataclasses import replace
 
 import torch
 
-from layerwatch.activations.corrections import Correction, changing
+from layerwatch.activations.corrections import Correction, changing, keeps_statistics
 from layerwatch.activations.outputs import class_logits
 from layerwatch.activations.taps import main_tensor
+from layerwatch.detectors.adaptation.acceptance import restored
 from layerwatch.detectors.adaptation.alignment import Aligned, Aligner
 from layerwatch.detectors.adaptation.targets import example_moments
 from layerwatch.inputs.batch import Batch, join
 
 _FEWEST_EXAMPLES, _BATCH, _SMALLEST_BATCH = 200, 100, 64
-_STEPS, _RATE = 30, 0.05
+_STEPS, _RATE = 30, 0.02
 _MOST_IMBALANCE = 0.1
+# Gradient steps have a noise of their own, which only damage that is left can pay for.
+_RESTORED = 0.965
 
 
-def can_refine(aligner: Aligner, aligned: Aligned) -> bool:
-    """It needs large batches, in which all of a few classes have about their usual share."""
+def worth_refining(aligner: Aligner, aligned: Aligned) -> bool:
+    """It needs batch normalisation, and large batches in which a few classes keep their shares."""
     targets, batches = aligner.targets, aligner.batches
     return (
         targets.centres is None
+        and keeps_statistics(aligner.network.layers[targets.taps[0].layer])
+        and restored(aligner, aligned) < _RESTORED
         and len(aligned.values) >= _FEWEST_EXAMPLES
         and aligner.form.batch_size >= _SMALLEST_BATCH
         and len({batch.shapes for batch in batches}) == 1

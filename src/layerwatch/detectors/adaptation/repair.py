@@ -8,13 +8,9 @@ from torch import nn
 
 from layerwatch.activations.corrections import Correction
 from layerwatch.activations.network import Network
-from layerwatch.detectors.adaptation.acceptance import (
-    expected_gains,
-    objection,
-    objection_without_classes,
-)
+from layerwatch.detectors.adaptation.acceptance import objection
 from layerwatch.detectors.adaptation.alignment import FEWEST_EXAMPLES, Aligner
-from layerwatch.detectors.adaptation.refinement import can_refine, refine
+from layerwatch.detectors.adaptation.refinement import refine, worth_refining
 from layerwatch.detectors.default.aggregator import PermutationTest
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.verdict import weigh_window
@@ -22,8 +18,6 @@ from layerwatch.detectors.window import read_window
 from layerwatch.errors import InputError
 
 _MOST_EXAMPLES = 2000
-# Gradient steps have a noise of their own, which a small gain cannot pay for.
-_WORTH_REFINING = 0.03
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,19 +65,10 @@ def repair(network: Network, fitted: FittedDetector, data: object) -> Repair:
         aligned = aligner.align(targets.memberships(aligner.sensors, original).argmax(1), rounds=2)
         if not aligned.values.isfinite().all():
             return declined("The adapted network gives NaN or infinity.")
-        if targets.confidence:
-            against = objection(aligner, original, aligned)
-        else:
-            assert (score := aggregator.scorer.novelty) is not None
-            novelty = score(aligner.sensors, original), score(aligner.sensors, aligned.values)
-            against = objection_without_classes(aligner, aligned, novelty)
-        if against:
+        assert aggregator.scorer.novelty is not None
+        if against := objection(aligner, aggregator.scorer.novelty, original, aligned):
             return declined(against)
-        before, after = map(aligner.sensors.answers, (original, aligned.values))
-        if (
-            can_refine(aligner, aligned)
-            and expected_gains(before, after, after.chances).mean() > _WORTH_REFINING
-        ):
+        if worth_refining(aligner, aligned):
             refined = refine(aligner, aligned, seed)
             aligned = refined if refined.values.isfinite().all() else aligned
     reason = f"{len(targets.taps)} layers were adapted to {len(original):,} examples."

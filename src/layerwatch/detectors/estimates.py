@@ -6,8 +6,8 @@ import torch
 
 from layerwatch.activations.answers import Answers
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
-from layerwatch.detectors.accuracy.estimator import Heard
 from layerwatch.detectors.accuracy.judge import Hearing
+from layerwatch.detectors.accuracy.weighing import Heard, weigh_signs
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.inputs.batch import Batch
 
@@ -60,4 +60,4 @@ def estimate_accuracy(
     remote = min(1, fitted.remoteness(evidence)) if shifted else 0
     strangeness = remote * (_STRANGE_ROWS if table else _STRANGE)
     signs = readings.tensors["correctness"]
-    return fitted.accuracy.estimate(signs, tolerance, shifted, strangeness, heard)
+    return weigh_signs(fitted.accuracy, signs, tolerance, shifted, strangeness, heard)

@@ -16,7 +16,10 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "StoredTokenizer": ("tokenizer", {}),
     "EffectScale": ("effect_scale", {}),
     "Usual": ("levels", {}),
-    "AccuracyEstimator": ("accuracy_estimator", {"reference_f1": None, "may_doubt": False}),
+    "AccuracyEstimator": (
+        "accuracy_estimator",
+        {"reference_f1": None, "threshold": None, "may_doubt": False},
+    ),
     "SecondOpinion": ("second_opinion", {}),
     "Tap": ("tap", {}),
     "ChannelSummaries": ("channel_summaries", {"meaning": "logits"}),

@@ -88,7 +88,12 @@ records:
     python: detectors.accuracy.regression.ErrorEstimator
     fields:
       <<: &estimator
-        {reference: float, reference_f1: float | none, size: int, scale: float, may_doubt: bool}
+        reference: float
+        reference_f1: float | none
+        size: int
+        scale: float
+        threshold: float | none
+        may_doubt: bool
       probe: list[tensor]
       reads_input: bool
       errors: tensor

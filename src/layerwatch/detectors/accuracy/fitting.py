@@ -138,4 +138,8 @@ def _calibrated(
         scores = (outputs - truth).abs()
     reference = float(scores.double().mean())
     scale = (reference + 1e-30) / (float(signs[:, -1].mean()) + 1e-30)
+    if (
+        2 < sensors.classes <= MOST_CLASSES
+    ):  # Between two classes, a threshold overstates every loss.
+        draft = replace(draft, threshold=float(signs[:, -1].quantile(1 - reference)))
     return replace(draft, reference=reference, reference_f1=f1, size=len(truth), scale=scale)

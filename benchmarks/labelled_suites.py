@@ -20,6 +20,7 @@ from layerwatch.corruptions.natural import NATURAL, natural
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
 from layerwatch.models.training import seeded
+from layerwatch.studies.suite import CLEAN
 from layerwatch.studies.unseen_shifts import unseen_suite
 
 REFERENCE, WINDOW = 4000, 1000
@@ -61,6 +62,7 @@ def corrupted(pool: ImageSet, seed: int) -> dict[str, torch.Tensor]:
     """Pixels from 0 to 1. Each seed has its own strength of each natural corruption."""
     unit, draws = to_unit(pool.images), Draws(seed)
     versions = {name: to_unit(one) for name, one in unseen_suite(pool, seed).versions.items()}
+    del versions[CLEAN]
     for at, name in enumerate(NATURAL):
         versions[name] = natural(unit, name, 1 + (seed + at) % 5, draws)
     noisy = unit + 0.02 * (1 + seed % 5) * draws.normal(*unit.shape)
@@ -76,7 +78,7 @@ def _jpeg(unit: torch.Tensor, quality: int) -> torch.Tensor:
     return to_unit(torch.from_numpy(saved).permute(0, 3, 1, 2))
 
 
-def _pipeline_faults(unit: torch.Tensor) -> dict[str, torch.Tensor]:
+def pipeline_faults(unit: torch.Tensor) -> dict[str, torch.Tensor]:
     def resized(some: torch.Tensor, side: int, mode: str) -> torch.Tensor:
         return functional.interpolate(some, side, mode=mode)
 
@@ -106,7 +108,7 @@ def photos(seed: int) -> Iterator[Case]:
     windows = {}
     for suite, versions in (
         ("corrupted photos", corrupted(pool, seed)),
-        ("pipeline faults", _pipeline_faults(unit)),
+        ("pipeline faults", pipeline_faults(unit)),
     ):
         windows |= {(suite, name): (normalize(one), pool.labels) for name, one in versions.items()}
     windows["pipeline faults", "not normalised"] = unit, pool.labels

@@ -196,7 +196,16 @@ records:
       common_classes: list[int]
   novelty:
     python: detectors.default.novelty.Novelty
-    fields: {mean: tensor, axes: tensor, known: tensor, weights: tensor, offset: float, lead: float}
+    fields:
+      mean: tensor
+      axes: tensor
+      known: tensor
+      centres: tensor
+      levels: tensor
+      whitening: tensor
+      weights: tensor
+      offset: float
+      lead: float
   whitening:
     python: detectors.default.whitening.Whitening
     fields: {mean: tensor, scale: tensor, axes: tensor}

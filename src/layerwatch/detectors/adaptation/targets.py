@@ -18,9 +18,10 @@ from layerwatch.activations.taps import Tap
 from layerwatch.detectors.adaptation.columns import donors_of
 from layerwatch.inputs.batch import MASK, Batch, rebatch
 from layerwatch.inputs.form import InputForm
+from layerwatch.statistics.clusters import spherical_k_means
 
 _MOST_EXAMPLES = 1024
-_MOST_CLASSES, _CLUSTERS = 32, 12
+_MOST_CLASSES = 32
 _SHARPNESS = 20
 # An output that is less sure of itself than this is an embedding, or no use as a judge.
 _DECISIVE = 0.2
@@ -63,7 +64,9 @@ class Targets:
         confidence = float(sensors.answers(values).chances[:, :1].sum(1).mean())
         confidence *= confidence >= _DECISIVE
         by_class = confidence and sensors.classes <= _MOST_CLASSES
-        centres = None if by_class else _centres(functional.normalize(hidden - hidden.mean(0)))
+        centres = (
+            None if by_class else spherical_k_means(functional.normalize(hidden - hidden.mean(0)))
+        )
         clusters = sensors.classes if centres is None else len(centres)
         sums = torch.zeros(clusters, 2, sum(tap.channels for tap in taps))
         rows = values[:, : sensors.input_width]
@@ -115,13 +118,3 @@ def example_moments(tap: Tap, values: torch.Tensor, batch: Batch) -> torch.Tenso
         return values.new_full((len(batch), 2, tap.channels), math.nan)
     mask = batch.tensors[MASK].to(values.device) if MASK in batch.tensors else None
     return torch.stack(channel_moments(arranged.movedim(tap.channel_axis, -1), mask, True), 1)
-
-
-def _centres(directions: torch.Tensor) -> torch.Tensor:
-    """Spherical k-means, from examples that are spread over the reference."""
-    count = min(_CLUSTERS, max(2, len(directions) // 16))
-    centres = directions[torch.linspace(0, len(directions) - 1, count).long()]
-    for _ in range(10):
-        nearest = (directions @ centres.T).argmax(1)
-        centres = functional.normalize(centres.index_add(0, nearest, directions))
-    return centres

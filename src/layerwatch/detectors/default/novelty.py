@@ -1,60 +1,89 @@
 """Score things that the network has never seen. They look undamaged, and show at its far end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch.nn import functional
 
 from layerwatch.activations.channel_summaries import ChannelSummaries
+from layerwatch.statistics.clusters import spherical_k_means
 
 _AXES, _MOST_KNOWN, _NEIGHBOURS = 128, 1024, 5
+# Of the energy, the neighbours, the nearest centre, and the distance within that one's cluster.
+_WEIGHTS = torch.tensor([0.84, 0.42, 0.42, 0.32])
 # Below this mean confidence the output is hardly a classifier's, and its energy counts for less.
 _CONFIDENT = 0.5
+_FEWEST_IN_CLASS = 12
+_RIDGE = 0.3
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """A weighted sum of the distance to the nearest `known` examples, and of the output's energy.
+    """A weighted sum of the output's energy, and of three distances in the last hidden layer.
 
-    Those examples are directions from `mean` in the last hidden layer, along its widest `axes`.
-    A window has new content if this score moves `lead` times as far as any sign of damage.
+    The `known` examples and the `centres` of their clusters are directions from `mean`, along the
+    layer's widest `axes`. Each cluster lies around its row of `levels`, with a spread that
+    `whitening` undoes. A window has new content if this score moves `lead` times as far as any
+    sign of damage.
     """
 
     mean: torch.Tensor
     axes: torch.Tensor
     known: torch.Tensor
+    centres: torch.Tensor
+    levels: torch.Tensor
+    whitening: torch.Tensor
     weights: torch.Tensor
     offset: float
     lead: float
 
     @classmethod
     def fit(cls, sensors: ChannelSummaries, clean: torch.Tensor, lead: float) -> "Novelty":
-        values = sensors.hidden(clean)
-        centred = (values - (mean := values.mean(0))).double()
-        variances, axes = torch.linalg.eigh(centred.T @ centred / len(clean))
+        """Half of the examples become known, and the others give each sign its scale."""
+        values, answers = sensors.hidden(clean[::2]), sensors.answers(clean[::2])
+        variances, axes = _principal_axes(values - (mean := values.mean(0)))
         # A little whitening keeps the few axes that part the classes from deciding alone.
-        axes = (axes / (variances / (variances.mean() + 1e-30) + 1).pow(0.25))[:, -_AXES:].float()
-        step = -(-len(clean) // _MOST_KNOWN)
-        known, answers = _directions(values[::step], mean, axes), sensors.answers(clean[::step])
-        # Each known example is its own nearest neighbour.
-        signs = torch.stack([_remoteness(known, known, skipped=1), answers.energy], 1)
+        axes = (axes / (variances / (variances.mean() + 1e-30) + 1).pow(0.25))[:, -_AXES:]
+        directions, placed = _directions(values, mean, axes), functional.normalize(values) @ axes
         trust = min(1, float(answers.chances[:, :1].sum(1).mean()) / _CONFIDENT)
-        weights = torch.tensor([1, trust]) / signs.std(0).clamp_min(0.01)
-        return cls(mean, axes, known, weights, float((signs @ weights).mean()), lead)
+        if trust == 1 and sensors.classes * _FEWEST_IN_CLASS <= len(values):
+            classes = answers.classes[:, 0].unique(return_inverse=True)[1]
+            centres = functional.normalize(
+                functional.one_hot(classes).T.float() @ directions, eps=0.1
+            )
+        else:
+            centres = spherical_k_means(directions)
+        members = functional.one_hot((directions @ centres.T).argmax(1), len(centres)).float()
+        levels = members.T @ placed / members.sum(0).clamp_min(1)[:, None]
+        variances, within = _principal_axes(placed - members @ levels)
+        whitening = within / (variances + _RIDGE * variances.mean() + 1e-8).sqrt()
+        known = directions[:: -(-len(values) // _MOST_KNOWN)].clone()
+        draft = cls(mean, axes, known, centres, levels, whitening, _WEIGHTS, 0, lead)
+        signs = draft._signs(sensors, clean[1::2])
+        weights = _WEIGHTS * torch.tensor([trust, 1, 1, 1]) / signs.std(0).clamp_min(0.01)
+        return replace(draft, weights=weights, offset=float((signs @ weights).mean()))
 
     def __call__(self, sensors: ChannelSummaries, values: torch.Tensor) -> torch.Tensor:
-        own = _directions(sensors.hidden(values), self.mean, self.axes)
-        signs = torch.stack([_remoteness(own, self.known), sensors.answers(values).energy], 1)
-        return signs @ self.weights - self.offset
+        return self._signs(sensors, values) @ self.weights - self.offset
+
+    def _signs(self, sensors: ChannelSummaries, values: torch.Tensor) -> torch.Tensor:
+        hidden = sensors.hidden(values)
+        own = _directions(hidden, self.mean, self.axes)
+        neighbours = (own @ self.known.T).topk(min(len(self.known), _NEIGHBOURS)).values.mean(1)
+        nearest, cluster = (own @ self.centres.T).max(1)
+        within = (functional.normalize(hidden) @ self.axes - self.levels[cluster]) @ self.whitening
+        # The root of an angle is about as skewed as the energy.
+        angles = [(1.001 - cosine).pow(0.25) for cosine in (neighbours, nearest)]
+        energy = sensors.answers(values).energy
+        return torch.stack([energy, *angles, within.square().sum(1).log1p()], 1)
+
+
+def _principal_axes(centred: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    variances, axes = torch.linalg.eigh(centred.double().T @ centred.double() / len(centred))
+    return variances.clamp_min(0).float(), axes.float()
 
 
 def _directions(values: torch.Tensor, mean: torch.Tensor, axes: torch.Tensor) -> torch.Tensor:
     """An example at the mean has none, whatever rounding has left of it."""
     centred = functional.normalize(values - mean, eps=1e-3 * float(mean.norm()) + 1e-12)
     return functional.normalize(centred @ axes, eps=0.1)
-
-
-def _remoteness(own: torch.Tensor, known: torch.Tensor, skipped: int = 0) -> torch.Tensor:
-    """The root of the angle, which is about as skewed as the energy."""
-    nearest = (own @ known.T).topk(min(len(known), _NEIGHBOURS + skipped)).values[:, skipped:]
-    return (1.001 - nearest.mean(1)).pow(0.25)

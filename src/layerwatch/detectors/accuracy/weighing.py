@@ -94,7 +94,9 @@ def _with_judge(
     if estimator.threshold is not None:  # A count ignores the slight doubts that any shift brings.
         before, after = ((one[..., -1] > estimator.threshold).float() for one in (signs, judged))
         counted = float(before.mean())
-        alone += (1 - collapsed) * (counted - plain) / 2
+        lift = (1 - collapsed) * (counted - plain) / 2
+        # A loss that the class balance has shown already is not added twice.
+        alone = alone + lift if lift > 0 else min(alone, plain + lift)
         counted += heard.part * float(after.mean() - before[heard.at].mean())
         second += (counted - uncounted) / 2
     # The judge counts by how much of the lost confidence it has won back.

@@ -41,6 +41,17 @@ def test_the_estimate_follows_shifts_that_fitting_never_saw(fitted, digits):
     assert "harmful" in repr(result)
 
 
+def test_unscaled_pixels_are_not_priced_by_the_confidence_that_they_bring(fitted, digits):
+    (model, detector), labels = fitted, digits.labels[4000:]
+    window = digits.images[4000:] + 100.0
+    assert model(window).softmax(1).amax(1).mean() > 0.98
+    found = detector.test(window).accuracy
+    assert found.value == pytest.approx(truth(model, window, labels), abs=0.15)
+    with detector.watch(share=1) as monitor:
+        model(window)
+    assert monitor.accuracy.harmful is not False
+
+
 def test_dimmer_digits_that_lose_nothing_are_not_harmful(fitted, digits):
     (model, detector), images, labels = fitted, digits.images[4000:] / 255, digits.labels[4000:]
     assert truth(model, 0.7 * images, labels) > truth(model, images, labels) - 0.02

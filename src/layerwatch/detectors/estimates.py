@@ -7,7 +7,7 @@ import torch
 from layerwatch.activations.answers import Answers
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.detectors.accuracy.judge import Hearing
-from layerwatch.detectors.accuracy.weighing import Heard, weigh_signs
+from layerwatch.detectors.accuracy.weighing import Heard, harshness, weigh_signs
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.inputs.batch import Batch
 
@@ -57,7 +57,7 @@ def estimate_accuracy(
             hearing.at, signs, hearing.part, not table, fitted.remoteness(evidence[hearing.at])
         )
         evidence = hearing.guesses[0]["evidence"]
-    remote = min(1, fitted.remoteness(evidence)) if shifted else 0
-    strangeness = remote * (_STRANGE_ROWS if table else _STRANGE)
+    remote = fitted.remoteness(evidence) if shifted else 0
+    strangeness = max(min(1, remote) * (_STRANGE_ROWS if table else _STRANGE), harshness(remote))
     signs = readings.tensors["correctness"]
     return weigh_signs(fitted.accuracy, signs, tolerance, shifted, strangeness, heard)

@@ -86,7 +86,7 @@ def _with_judge(
         return max(alone, second, key=estimator.loss), abs(
             estimator.loss(alone) - estimator.loss(second)
         )
-    harsh = _within_one((heard.remoteness - _HARSH_FROM) / (_HARSH_FULLY - _HARSH_FROM))
+    harsh = harshness(heard.remoteness)
     skewed, collapsed = (estimator.imbalance(own) * one for one in (1 - harsh, harsh))
     alone += skewed * (plain - alone)
     uncounted = second
@@ -99,12 +99,18 @@ def _with_judge(
         alone = alone + lift if lift > 0 else min(alone, plain + lift)
         counted += heard.part * float(after.mean() - before[heard.at].mean())
         second += (counted - uncounted) / 2
+    gap = estimator.loss(second) - estimator.loss(alone)
+    alone += harsh * _within_one(gap / _SLIGHT - 1) * (second - alone)
     # The judge counts by how much of the lost confidence it has won back.
     lost, left = estimator.loss(plain), estimator.loss(of_judge)
     restored, no_worse = 1 - left / (abs(lost) + _SLIGHT), 1 + (lost - left) / _SLIGHT
     trust = _within_one((1 + restored) / 2) * _within_one(no_worse) * (1 - collapsed)
-    value = max(0, alone + trust * (second - alone))
-    return value, abs(estimator.loss(alone) - estimator.loss(second))
+    return max(0, alone + trust * (second - alone)), abs(gap) * (1 - harsh * trust)
+
+
+def harshness(remoteness: float) -> float:
+    """From 0 to 1: how surely inputs lie where the network's own confidence means nothing."""
+    return _within_one((remoteness - _HARSH_FROM) / (_HARSH_FULLY - _HARSH_FROM))
 
 
 def _within_one(value: float) -> float:

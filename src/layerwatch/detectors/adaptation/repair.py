@@ -25,7 +25,7 @@ class Repair:
     """The answer of `Detector.adapt`.
 
     Attributes:
-        model: An adapted copy of the network, with the same layers and the same names of weights.
+        model: An adapted copy in evaluation mode, with the same layers and names of weights.
             If the repair was not accepted, it is the original itself.
         accepted: Whether adapting is expected to help.
         reason: Why it was accepted or declined, as a sentence.
@@ -79,7 +79,12 @@ def repair(network: Network, fitted: FittedDetector, data: object) -> Repair:
 def _corrected_copy(
     network: Network, layers: Sequence[str], corrections: Sequence[Correction]
 ) -> nn.Module:
-    twin = Network(copy.deepcopy(network.given))
+    try:
+        twin = Network(copy.deepcopy(network.given).eval())
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"adapt returns a copy, but copy.deepcopy fails on the model: {error}"
+        ) from error
     for name, correction in zip(layers, corrections, strict=True):
         correction.fold(twin.layers[name])
     return twin.given

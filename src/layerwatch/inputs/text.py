@@ -31,7 +31,7 @@ class Text(Kind):
         "suspect_mean": 2.0,
         "class_balance": 0.75,
         "missing_class": 0.5,
-        "novelty": 3.0,
+        "novelty": 8.0,
     }
     novelty_lead = 0.3  # Unknown words, and other languages, look damaged too.
     most_corrupted, largest_batch, value_cost, has_tokens = 500, 64, 256, True

@@ -8,7 +8,8 @@ from torch.nn import functional
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.statistics.clusters import spherical_k_means
 
-_AXES, _MOST_KNOWN, _NEIGHBOURS = 128, 1024, 5
+_AXES, _NEIGHBOURS = 128, 5
+_ENOUGH_KNOWN, _MOST_KNOWN = 800, 1024
 # Of the energy, the neighbours, the nearest centre, and the distance within that one's cluster.
 _WEIGHTS = torch.tensor([0.84, 0.42, 0.42, 0.32])
 # Below this mean confidence the output is hardly a classifier's, and its energy counts for less.
@@ -39,8 +40,10 @@ class Novelty:
 
     @classmethod
     def fit(cls, sensors: ChannelSummaries, clean: torch.Tensor, lead: float) -> "Novelty":
-        """Half of the examples become known, and the others give each sign its scale."""
-        values, answers = sensors.hidden(clean[::2]), sensors.answers(clean[::2])
+        """Half of the examples become known, or more if they are few. The rest give the scales."""
+        count = max(-(-len(clean) // 2), min(3 * len(clean) // 4, _ENOUGH_KNOWN))
+        learnt, others = torch.cat([clean[::2], clean[1::2]]).tensor_split([count])
+        values, answers = sensors.hidden(learnt), sensors.answers(learnt)
         variances, axes = _principal_axes(values - (mean := values.mean(0)))
         # A little whitening keeps the few axes that part the classes from deciding alone.
         axes = (axes / (variances / (variances.mean() + 1e-30) + 1).pow(0.25))[:, -_AXES:]
@@ -59,7 +62,7 @@ class Novelty:
         whitening = within / (variances + _RIDGE * variances.mean() + 1e-8).sqrt()
         known = directions[:: -(-len(values) // _MOST_KNOWN)].clone()
         draft = cls(mean, axes, known, centres, levels, whitening, _WEIGHTS, 0, lead)
-        signs = draft._signs(sensors, clean[1::2])
+        signs = draft._signs(sensors, others)
         weights = _WEIGHTS * torch.tensor([trust, 1, 1, 1]) / signs.std(0).clamp_min(0.01)
         return replace(draft, weights=weights, offset=float((signs @ weights).mean()))
 

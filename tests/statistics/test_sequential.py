@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from layerwatch.statistics.sequential import Bet, Bets, ShiryaevRoberts, mean_bound
+from layerwatch.statistics.sequential import Bet, Bets, Loss, ShiryaevRoberts, mean_bound
 
 ALTERNATIVES = [Bet(0, one, 1) for one in ((1, 0.25), (1, 1), (0.1, 3))]
 
@@ -33,6 +33,15 @@ def test_e_values_have_a_true_mean_of_at_most_one_for_95_percent_of_references()
         unlucky += bool(means.max() > 1)
         assert means.min() > 0.3
     assert unlucky <= 10
+
+
+def test_bets_on_a_loss_are_e_values_too_and_find_it():
+    plan = [*ALTERNATIVES, Bet(0, Loss(below=0.1, left=0.03), 1)]
+    grid = (torch.arange(20_000)[:, None] + 0.5) / 20_000
+    means = [Bets.fit(torch.rand(300, 1), plan)(grid).exp().mean(1).max() for _ in range(200)]
+    assert sum(mean > 1 for mean in means) <= 10
+    clean, stream = torch.rand(2000, 1), 0.1 + 0.9 * torch.rand(300, 1)
+    assert first_alarm(Bets.fit(clean, plan), stream, 1e5)[0] < 200
 
 
 def test_the_sums_follow_the_recursion_of_shiryaev_and_roberts():

@@ -24,6 +24,11 @@ class Answers(NamedTuple):
         logs = softmax.clamp_min(torch.finfo(softmax.dtype).tiny).log()
         return cls(classes, chances, logs.sum(1) / max(1, softmax.shape[1]))
 
+    @property
+    def entropy(self) -> torch.Tensor:
+        """Of the likeliest classes alone."""
+        return torch.special.entr(self.chances).sum(1)  # type: ignore[no-any-return]
+
     def packed(self) -> torch.Tensor:
         """One row of floats for each example."""
         return torch.column_stack([self.classes.to(self.chances), self.chances, self.energy])

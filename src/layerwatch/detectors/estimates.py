@@ -52,10 +52,13 @@ def estimate_accuracy(
     heard, evidence, table = None, readings.tensors["evidence"], fitted.form.kind.has_columns
     if hearing:
         signs = torch.stack([one["correctness"] for one in hearing.guesses])
+        answers = None
+        if fitted.balance:
+            own, judged = readings.tensors["likeliest"], hearing.guesses[0]["likeliest"]
+            answers = Answers.unpacked(own), Answers.unpacked(judged)
+        remoteness = fitted.remoteness(evidence[hearing.at])
         # A table's population may truly have moved, and then restoring it proves nothing.
-        heard = Heard(
-            hearing.at, signs, hearing.part, not table, fitted.remoteness(evidence[hearing.at])
-        )
+        heard = Heard(hearing.at, signs, hearing.part, not table, remoteness, answers)
         evidence = hearing.guesses[0]["evidence"]
     remote = fitted.remoteness(evidence) if shifted else 0
     strangeness = max(min(1, remote) * (_STRANGE_ROWS if table else _STRANGE), harshness(remote))

@@ -18,7 +18,7 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "Usual": ("levels", {}),
     "AccuracyEstimator": (
         "accuracy_estimator",
-        {"reference_f1": None, "threshold": None, "may_doubt": False},
+        {"reference_f1": None, "threshold": None, "most_entropy": None, "may_doubt": False},
     ),
     "SecondOpinion": ("second_opinion", {}),
     "Tap": ("tap", {}),

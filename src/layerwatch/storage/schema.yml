@@ -93,6 +93,7 @@ records:
         size: int
         scale: float
         threshold: float | none
+        most_entropy: float | none
         may_doubt: bool
       probe: list[tensor]
       reads_input: bool

@@ -17,8 +17,8 @@ class Estimator(ABC):
 
     An example's *signs* are a row that ends with its expected score: the chance that the answer is
     right, or the size of its error. `scale` fits the mean of those to `reference`. As many clean
-    examples have a chance below `threshold` as are answered wrongly. Unless the estimator
-    `may_doubt`, every shift is either harmful or harmless.
+    examples are answered wrongly as have a chance below `threshold`, and as have an entropy above
+    `most_entropy`. Unless the estimator `may_doubt`, every shift is harmful or harmless.
     """
 
     metric: ClassVar[str] = ACCURACY
@@ -28,6 +28,7 @@ class Estimator(ABC):
     size: int
     scale: float
     threshold: float | None = None
+    most_entropy: float | None = None
     may_doubt: bool = True
 
     @abstractmethod

@@ -141,5 +141,9 @@ def _calibrated(
     if (
         2 < sensors.classes <= MOST_CLASSES
     ):  # Between two classes, a threshold overstates every loss.
-        draft = replace(draft, threshold=float(signs[:, -1].quantile(1 - reference)))
+        draft = replace(
+            draft,
+            threshold=float(signs[:, -1].quantile(1 - reference)),
+            most_entropy=float(sensors.answers(values).entropy.quantile(reference)),
+        )
     return replace(draft, reference=reference, reference_f1=f1, size=len(truth), scale=scale)

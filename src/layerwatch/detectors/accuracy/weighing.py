@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from layerwatch.activations.answers import Answers
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.detectors.accuracy.estimator import Estimator
 
@@ -19,13 +20,16 @@ _LARGE_EXCESS = 0.06
 _SLIGHT = 0.03
 # Under damage so harsh, one favourite answer is a collapse, and no change of class balance.
 _HARSH_FROM, _HARSH_FULLY = 3, 6
+# A judge that wins nothing back knows little, and leaves this much of the estimate to ATC.
+_TO_ATC, _FEW_CHANGED, _MANY_CHANGED = 0.6, 0.05, 0.25
 
 
 class Heard(NamedTuple):
     """Signs of the examples `at` some positions under the judge, for each of its guesses.
 
     They are a sample of this `part` of the window. A judge that `may_excuse` can lower a loss.
-    `remoteness` is that of the same examples without the judge.
+    `remoteness` is that of the same examples without the judge. A classifier has the network's
+    `answers` on the whole window, and the judge's on its sample.
     """
 
     at: torch.Tensor
@@ -33,6 +37,7 @@ class Heard(NamedTuple):
     part: float
     may_excuse: bool
     remoteness: float
+    answers: tuple[Answers, Answers] | None
 
 
 def weigh_signs(
@@ -105,7 +110,23 @@ def _with_judge(
     lost, left = estimator.loss(plain), estimator.loss(of_judge)
     restored, no_worse = 1 - left / (abs(lost) + _SLIGHT), 1 + (lost - left) / _SLIGHT
     trust = _within_one((1 + restored) / 2) * _within_one(no_worse) * (1 - collapsed)
-    return max(0, alone + trust * (second - alone)), abs(gap) * (1 - harsh * trust)
+    value = max(0, alone + trust * (second - alone))
+    value += _TO_ATC * (1 - _within_one(restored)) * (1 - harsh) * _pull(estimator, heard, value)
+    return value, abs(gap) * (1 - harsh * trust)
+
+
+def _pull(estimator: Estimator, heard: Heard, value: float) -> float:
+    """Towards ATC (Garg et al., 2022). That errs upwards where the judge has other answers."""
+    if estimator.most_entropy is None or heard.answers is None:
+        return 0
+    own, judged = heard.answers
+    gap = float((own.entropy <= estimator.most_entropy).float().mean()) - value
+    changed = heard.part * float((own.classes[heard.at, 0] != judged.classes[:, 0]).float().mean())
+    return (
+        gap
+        if gap < 0
+        else gap * _within_one((_MANY_CHANGED - changed) / (_MANY_CHANGED - _FEW_CHANGED))
+    )
 
 
 def harshness(remoteness: float) -> float:

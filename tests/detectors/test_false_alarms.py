@@ -90,6 +90,16 @@ def test_twenty_gross_outliers_are_found_in_ten_thousand(table_detector):
     assert all(row % 500 == 0 for row in result.suspects)
 
 
+def test_a_rare_clean_kind_that_the_reference_lacks_is_no_shift():
+    """One row in 45 is odd, and one calibration set of 120 in fifteen then has none."""
+    alarms = []
+    for _ in range(20):
+        window = torch.randn(360, 8)
+        window[:8] *= 12
+        alarms.append(Detector(mlp(), alpha=0.002).fit(torch.randn(200, 8)).test(window).shifted)
+    assert sum(alarms) <= 1
+
+
 def test_a_small_alpha_is_reached_or_refused():
     detector = Detector(mlp(), alpha=0.001).fit(torch.randn(200, 8))
     assert detector.test(torch.randn(10, 8) + 5).shifted

@@ -132,6 +132,10 @@ class Calibration:
             else scores.amax(0, True)
         )
 
+    def is_outnumbered(self, size: int) -> bool:
+        """Whether a window is so large that the luck of the reference could decide."""
+        return size > _LARGEST_WINDOW * len(self)
+
     def cautious(self, p_value: float, size: int) -> float:
         """Allow for what so small a reference, or one of so few runs, cannot know."""
         ratio = size / len(self)
@@ -153,7 +157,7 @@ class Calibration:
     def limits(self, alpha: float, size: int) -> list[str]:
         """Why the answer for a window of this size is more cautious than alpha asks."""
         found = []
-        if size > _LARGEST_WINDOW * len(self):
+        if self.is_outnumbered(size):
             found.append(
                 f"The window is {size / len(self):.1f} times the calibration set, so the luck of "
                 "the reference could decide. The p-value allows for that; a larger one sees more."

@@ -14,6 +14,7 @@ from layerwatch.detectors.default.explanation import on_the_scale_of, source_evi
 from layerwatch.detectors.default.resemblance import Signatures, resemblance
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
+    chance_of_leading,
     mean_statistics,
     missing_class_statistic,
     novelty_statistic,
@@ -31,7 +32,7 @@ _OF_COORDINATES = ((1, 0.35), (1, 1))
 _OF_CLASSES = (Loss(below=-0.5, left=0.03), Loss(below=-0.5, left=0.2))
 _LEADING_COORDINATES = {INPUT: 24, CLASSES: 16}
 _OF_EACH_LAYER = 3
-_OUTLIERS_SHARE = 0.001  # Of α.
+_OUTLIERS_SHARE, _LEADING_SHARE = 0.001, 0.1  # Of α.
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,11 @@ class PermutationTest(Aggregator):
         )
         ranked = combined_p_value(shares, weights)
         usual = clean.derived("scores", lambda rows: clean.worst_of_runs(self.scores(clean, rows)))
-        outlying = outlier_p_value(usual, clean.worst_of_runs(self.scores(clean, window)))
-        gross = max(1 / (draws + 1), outlying / _OUTLIERS_SHARE)
+        worst = clean.worst_of_runs(self.scores(clean, window))
+        gross = max(1 / (draws + 1), outlier_p_value(usual, worst) / _OUTLIERS_SHARE)
+        # Clean data has rare odd kinds too. Only a cautious p-value leaves room for meeting one.
+        if not clean.is_outnumbered(len(window)):
+            gross = max(gross, chance_of_leading(usual, worst) / _LEADING_SHARE)
         return min(clean.cautious(ranked, len(window)), gross)
 
     def scores(self, clean: Calibration, evidence: torch.Tensor) -> torch.Tensor:

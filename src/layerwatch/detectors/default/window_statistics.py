@@ -113,3 +113,8 @@ def outlier_p_value(clean: torch.Tensor, window: torch.Tensor) -> float:
     odds = len(window) / len(clean) * (-beyond.double()).exp()
     chances = (odds / (1 + odds)) ** torch.arange(1, len(odds) + 1)
     return float(chances[_FEWEST_OUTLIERS - 1 :].min()) if len(odds) >= _FEWEST_OUTLIERS else 1.0
+
+
+def chance_of_leading(clean: torch.Tensor, window: torch.Tensor) -> float:
+    """That the window has so many scores above every clean one, whatever their law."""
+    return (len(window) / (len(window) + len(clean))) ** int((window > clean.max()).sum())

@@ -147,7 +147,8 @@ def _class_folders(
     for path in progress(paths, "Reading images"):
         if path.parent == folder:
             raise InputError(f"{path} has no class: put each class in a subfolder of its own.")
-        images.append(to_bytes(unit_images(read_image(path)[None], preparation)))
+        pixels = read_image(path, preparation.size is not None)
+        images.append(to_bytes(unit_images(pixels[None], preparation)))
         if images[-1].shape != images[0].shape:
             raise InputError(f"{path} differs in shape from {paths[0]}; set `size` and `channels`.")
     folders = [path.relative_to(folder).parts[0] for path in paths]

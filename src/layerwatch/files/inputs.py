@@ -7,10 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from layerwatch.errors import InputError
 from layerwatch.files.arrays import read_idx, read_npy, read_npz
-from layerwatch.files.images import ImageFiles, holds_images, image_paths, is_image, unit_images
+from layerwatch.files.audio import AudioFiles, is_audio
+from layerwatch.files.groups import listed_groups
+from layerwatch.files.images import ImageFiles, holds_images, is_image, unit_images
+from layerwatch.files.media import media_paths
+from layerwatch.files.names import column_key, is_saved_index
 from layerwatch.files.preparation import Preparation
 from layerwatch.files.tables import TABLE_SUFFIXES, Table
 from layerwatch.files.text import read_lines
@@ -39,37 +44,43 @@ def open_inputs(
 ) -> Inputs:
     """`groups` is a table's column, or a text file with one name a line."""
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return _open_table(path, preparation, text, groups, labels)
-    inputs = _open_other(path, preparation, text)
-    return inputs if groups is None else replace(inputs, groups=_listed_groups(groups))
-
-
-def _listed_groups(path: str) -> list[str]:
-    return list(read_lines(Path(path)).values())
+        inputs = _open_table(path, preparation, text, groups, labels)
+    else:
+        inputs = _open_other(path, preparation, text)
+    if groups is None or inputs.groups is not None:
+        return inputs
+    return replace(inputs, groups=listed_groups(Path(groups), inputs.names))
 
 
 def _open_table(
     path: Path, preparation: Preparation, text: bool, groups: str | None, labels: str | None
 ) -> Inputs:
-    table = Table.read(path, preparation.columns or ())
+    """A data frame that starts with the preparation's columns, under their names there."""
+    wanted = list(preparation.columns or ())
+    table = Table.read(path, wanted)
     if table.cells.empty:
         raise InputError(f"{path} has no rows of data.")
-    columns = preparation.columns or table.input_columns(text, groups, labels)
-    clusters = None
-    if groups is not None:
-        clusters = _listed_groups(groups) if Path(groups).is_file() else table.texts([groups])
-    return Inputs(
-        table.texts(columns) if text else table.numbers(columns),
-        [f"{table.unit} {number}" for number in table.cells.index],
-        replace(preparation, columns=list(columns)),
-        clusters,
-    )
+    first, apart = [*map(table.place, wanted)], {column_key(one) for one in (groups, labels) if one}
+    rest = [
+        at
+        for at, name in enumerate(table.cells.columns)
+        if at not in first and column_key(name) not in apart and not is_saved_index(name)
+    ]
+    read, unread = ([], first + rest) if text else (first, rest) if wanted else (rest, [])
+    frame = pd.concat([table.typed(read), table.cells.iloc[:, unread]], axis=1)
+    frame.columns = [*wanted, *frame.columns[len(wanted) :]]
+    clusters = None if groups is None or Path(groups).is_file() else table.texts(groups)
+    names = [f"{table.unit} {number}" for number in frame.index]
+    return Inputs(frame.reset_index(drop=True), names, preparation, clusters)
 
 
 def _open_other(path: Path, preparation: Preparation, text: bool) -> Inputs:
-    if path.is_dir() or is_image(path):
-        folder, paths = (path, image_paths(path)) if path.is_dir() else (path.parent, [path])
+    if path.is_dir() or is_image(path) or is_audio(path):
+        folder, paths = (path, media_paths(path)) if path.is_dir() else (path.parent, [path])
         names = [one.relative_to(folder).as_posix() for one in paths]
+        if is_audio(paths[0]):
+            sounds = AudioFiles(paths, preparation.sample_rate)
+            return Inputs(sounds, names, replace(preparation, sample_rate=sounds.rate))
         return Inputs(ImageFiles(paths, preparation), names, preparation)
     if (array := read_array(path)) is not None:
         if not holds_images(array):
@@ -79,8 +90,8 @@ def _open_other(path: Path, preparation: Preparation, text: bool) -> Inputs:
         return Inputs(batches, None, preparation)
     if not text:
         raise InputError(
-            f"Cannot tell what {path} holds. Use a folder of images, .npy, .npz, IDX or "
-            f"{', '.join(TABLE_SUFFIXES)}; for lines of text, give --tokenizer."
+            f"Cannot tell what {path} holds. Use a folder of images or sounds, .npy, .npz, IDX or "
+            f"{', '.join(TABLE_SUFFIXES)}; for lines of text, give a model with a tokenizer."
         )
     lines = read_lines(path)
     if blank := max(lines, default=0) - len(lines):

@@ -8,9 +8,9 @@ import pandas as pd
 
 from layerwatch.errors import InputError
 from layerwatch.files.arrays import read_npz
-from layerwatch.files.delimited import column_key
 from layerwatch.files.inputs import read_array
-from layerwatch.files.tables import LABEL_COLUMNS, TABLE_SUFFIXES, Table
+from layerwatch.files.names import LABEL_COLUMNS, column_key, is_saved_index
+from layerwatch.files.tables import TABLE_SUFFIXES, Table
 from layerwatch.files.text import read_lines
 
 SUBFOLDERS = "subfolders"
@@ -38,7 +38,7 @@ def read_labels(source: str, reference: Path, names: Sequence[str] | None) -> np
     if (array := read_array(path)) is not None:
         return array
     lines = read_lines(path)
-    return _numbers_or_names(Table(path, pd.DataFrame({"label": lines}), "line"), "label")
+    return _numbers_or_names(Table(path, pd.DataFrame({"label": lines}), "line", ""), "label")
 
 
 def read_class_names(path: Path) -> list[str]:
@@ -57,13 +57,13 @@ def _numbers_or_names(table: Table, column: str) -> np.ndarray:
     cells = table.column(column).astype(str).str.strip()
     named = cells.str.contains(r"[^\W\d]") & ~cells.str.lower().isin(["true", "false", "nan"])
     if named.mean() > 0.5:
-        return np.array(table.texts([column], filled=True))
-    return table.numbers([column])[:, 0]
+        return np.array(table.texts(column))
+    return table.numbers(column)
 
 
 def _from_table(table: Table, images: Sequence[str] | None) -> np.ndarray:
     """A table that says more about a folder's images must name them, as its order may differ."""
-    columns = [str(name) for name in table.cells.columns if column_key(name)]
+    columns = [str(name) for name in table.cells.columns if not is_saved_index(name)]
     named = [name for name in columns if column_key(name) in _LABEL_COLUMNS] or columns
     if len(named) != 1:
         raise InputError(f"{table.path} needs one column named `label`, but has {columns}.")

@@ -13,7 +13,8 @@ class Preparation:
     """Stored with a detector, so that a window is prepared as its reference was.
 
     `size` is the side that images are scaled and cropped to. `mean` and `deviation` apply to
-    pixels from 0 to 1. `columns` are the table columns that the model takes, in order.
+    pixels from 0 to 1. `columns` are the table columns that are read, in order. Sounds are
+    resampled to `sample_rate`.
     """
 
     size: int | None = None
@@ -21,6 +22,7 @@ class Preparation:
     mean: Sequence[float] = (0.0,)
     deviation: Sequence[float] = (1.0,)
     columns: Sequence[str] | None = None
+    sample_rate: int | None = None
 
     def __post_init__(self) -> None:
         if min(self.deviation) <= 0:
@@ -29,6 +31,7 @@ class Preparation:
     def require_order(self, columns: list[str]) -> None:
         """A model takes columns by their place, so the same names must come in the same order."""
         usual = list(self.columns or ())
+        columns = [name for name in columns if name in usual]
         if columns != usual and sorted(columns) == sorted(usual):
             raise InputError(f"The columns are {columns}, but the reference's order is {usual}.")
 

@@ -15,7 +15,8 @@ _OURS = ("__getstate__", "_replicate_for_data_parallel")
 
 
 # Hooks would miss `model.forward(x)`, and `forward` alone would miss what the user's hooks do.
-_WRAPPED = ("_call_impl", "forward")
+CALLS, GENERATE = ("_call_impl", "forward"), ("generate",)
+_WRAPPED = CALLS + GENERATE
 
 
 class _Wrapper:
@@ -57,10 +58,10 @@ def listen_to(module: nn.Module, listen: Callable[[Any], None], undo: ExitStack)
     undo.enter_context(module.register_forward_hook(_Listener(listen)))
 
 
-def wrap_forward(module: nn.Module, around: Around, undo: ExitStack) -> None:
-    """Send each call of `module`, or of its `forward`, through `around`, until `undo` closes."""
+def wrap(module: nn.Module, methods: tuple[str, ...], around: Around, undo: ExitStack) -> None:
+    """Send each call of these methods of `module` through `around`, until `undo` closes."""
     _shield(module, undo)
-    vars(module).update(wrappers := {name: _Wrapper(module, name, around) for name in _WRAPPED})
+    vars(module).update(wrappers := {name: _Wrapper(module, name, around) for name in methods})
 
     @undo.callback
     def unwrap() -> None:
@@ -70,7 +71,7 @@ def wrap_forward(module: nn.Module, around: Around, undo: ExitStack) -> None:
 
 
 def is_wrapped(module: nn.Module) -> bool:
-    return isinstance(vars(module).get("forward"), _Wrapper)
+    return any(isinstance(vars(module).get(name), _Wrapper) for name in _WRAPPED)
 
 
 def _unwrap(

@@ -14,7 +14,6 @@ from layerwatch.activations.outputs import Meaning, class_count, class_logits, h
 from layerwatch.activations.sensors import ANSWERS, CLASSES, INPUT, runs_of
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, read_taps
-from layerwatch.inputs.batch import MASK
 from layerwatch.inputs.form import InputForm
 
 _MOST_CHANNELS, _NARROWEST_HIDDEN = 512, 16
@@ -47,8 +46,7 @@ class ChannelSummaries:
         logits = found.output(network)
         if logits and logits.channels > MOST_CLASSES and not has_classes(found.meaning):
             logits = None
-        width = form.kind.summarize(torch.zeros(1, *form.shape), None).shape[1]
-        return cls(taps, logits, width, found.meaning)
+        return cls(taps, logits, form.width, found.meaning)
 
     @property
     def classes(self) -> int:
@@ -111,7 +109,7 @@ class ChannelSummaries:
         self, network: Network, form: InputForm, inputs: dict[str, torch.Tensor]
     ) -> torch.Tensor:
         of_input = self._of_input(form, inputs)  # The model may overwrite its input.
-        moments = read_taps(network, inputs, form.time_first, self.all_taps, self.moments)
+        moments = read_taps(network, form, inputs, self.all_taps, self.moments)
         return torch.cat(of_input + self._of_taps([moments]), 1)
 
     def moments(self, index: int, output: torch.Tensor, mask: torch.Tensor | None) -> Moments:
@@ -134,8 +132,7 @@ class ChannelSummaries:
         if not self.input_width:
             return []
         # Summaries only ever grow at their end, so a stored detector keeps its own.
-        summaries = form.kind.summarize(inputs[form.main].float(), inputs.get(MASK))
-        return [summaries[:, : self.input_width]]
+        return [form.summarize(inputs)[:, : self.input_width]]
 
     def _of_taps(self, batches: Sequence[Sequence[Moments]]) -> list[torch.Tensor]:
         runs = []

@@ -8,6 +8,8 @@ from layerwatch.activations.network import Network, plain_name
 from layerwatch.errors import InputError
 from layerwatch.files.digests import digest
 
+_PACKED = "_packed_params._packed_params"
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -21,7 +23,8 @@ class Identity:
     def of(cls, network: Network) -> "Identity":
         weights = {
             plain_name(name): (f"{tuple(tensor.shape)} {tensor.dtype}", _weight_digest(tensor))
-            for name, tensor in network.model.state_dict().items()
+            for name, entry in network.model.state_dict().items()
+            for tensor in (entry[:1] if isinstance(entry, tuple) else [entry])
             if isinstance(tensor, torch.Tensor)
         }
         # Other libraries rename their classes between releases, so only torch's are compared.
@@ -35,7 +38,9 @@ class Identity:
     def require(self, network: Network) -> None:
         """Refuse any other network, naming the first difference."""
         other = Identity.of(network)
-        pairs = (self._shapes, other._shapes), (self.layers, other.layers)
+        # Format 1 knew nothing of the packed weights of quantised layers.
+        shapes = {k: x for k, x in other._shapes.items() if k in self.weights or _PACKED not in k}
+        pairs = (self._shapes, shapes), (self.layers, other.layers)
         for fitted, given in pairs:
             for name in fitted | given:
                 if fitted.get(name) != given.get(name):

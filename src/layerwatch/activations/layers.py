@@ -34,6 +34,10 @@ def named_taps(network: Network, found: Survey, patterns: Sequence[str]) -> list
     chosen: set[str] = set()
     readable = {tap.layer for tap in found.taps}
     for pattern, names in matching_layers(network, patterns).items():
+        if set(names).isdisjoint(network.readable):
+            raise InputError(
+                f"Layer {pattern!r} cannot be read: it depends on more than the input."
+            )
         if not any(found.calls[name] for name in names):
             raise InputError(f"Layer {pattern!r} is never called in the model's forward pass.")
         if readable.isdisjoint(names):
@@ -110,7 +114,8 @@ def _parents(name: str) -> list[str]:
 
 
 def _has_matrix(module: nn.Module) -> bool:
-    return any(weight.ndim > 1 for weight in module.parameters(recurse=False))
+    packed = callable(getattr(type(module), "weight", None))  # As a quantised layer keeps it.
+    return packed or any(weight.ndim > 1 for weight in module.parameters(recurse=False))
 
 
 def _is_activation(module: nn.Module | None) -> bool:

@@ -1,6 +1,5 @@
 """Read sensors from the user's own forward passes, without waiting for the device."""
 
-import inspect
 import math
 import random
 import threading
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from layerwatch.activations.attachments import listen_to, wrap_forward
+from layerwatch.activations.attachments import CALLS, GENERATE, listen_to, wrap
 from layerwatch.activations.blindness import (
     TwinLookout,
     outside_graphs,
@@ -21,9 +20,10 @@ from layerwatch.activations.blindness import (
 )
 from layerwatch.activations.channel_summaries import ChannelSummaries, Moments
 from layerwatch.activations.network import OWN_PASS, Network
-from layerwatch.activations.taps import TapReader
+from layerwatch.activations.requests import Generation, goes_on, request_inputs
+from layerwatch.activations.taps import TapReader, heard_layers
 from layerwatch.errors import InputError
-from layerwatch.inputs.batch import MASK, PLAIN
+from layerwatch.inputs.batch import PLAIN
 from layerwatch.inputs.form import InputForm
 
 _FEWEST_READ = 16
@@ -67,14 +67,14 @@ class LiveHooks:
     ) -> None:
         self._network, self._form, self._sensors, self._share = network, form, sensors, share
         self._deliver, self._report = deliver, report
-        self._root = network.entry(form.ranks)
+        self._root = network.family.entry(form.ranks)
         if isinstance(self._root, torch.jit.ScriptModule):
             raise InputError("A TorchScript model takes no hooks; wrap it in a torch.nn.Module.")
-        self._parameters = list(inspect.signature(self._root.forward).parameters)
+        self._parameters = network.parameters(form.ranks)
         self._mode_matters = [one for one in self._root.modules() if _differs_in_training(one)][:1]
         tapped = sum(math.prod(tap.shape) for tap in sensors.all_taps)
         self._largest_raw = _MOST_RAW_VALUES * math.prod(form.shape) / tapped
-        self._layers = {tap.layer for tap in sensors.all_taps} - {network.output_name}
+        self._layers = heard_layers(form, sensors.all_taps) - {network.output_name}
         # A fixed turn would fall into step with clients that take turns.
         self._offsets, self._current = random.Random(0), threading.local()
         self._may_run = unless_in_whole_graph(report)
@@ -88,7 +88,9 @@ class LiveHooks:
         for name in self._layers:
             listen_to(network.layers[name], self._guarded(self._listen, name), undo)
         if network.forward is None:
-            wrap_forward(self._root, self._around, undo)
+            wrap(self._root, CALLS, self._around, undo)
+        if network.family.generates:
+            wrap(network.model, GENERATE, self._around_generate, undo)
         self._lookout = TwinLookout(network.model, self._report)
         undo.callback(self._lookout.close)
         return undo
@@ -108,6 +110,16 @@ class LiveHooks:
         finally:
             self._finish(output)
         return output
+
+    def _around_generate(
+        self, generate: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        outer = getattr(self._current, "generation", None)
+        self._current.generation = outer or Generation.of(self._form.main, arguments, keywords)
+        try:
+            return generate(*arguments, **keywords)
+        finally:
+            self._current.generation = outer
 
     def _guarded(self, work: Callable[..., None], *first: Any) -> Callable[..., None]:
         @outside_graphs
@@ -130,12 +142,22 @@ class LiveHooks:
         self._lookout.close()
         if any(layer.training for layer in self._mode_matters):
             raise InputError("The model is in training mode, so its activations are not read.")
-        inputs = self._inputs(arguments, keywords)
-        size = len(inputs[self._form.main])
+        generation, copies = getattr(self._current, "generation", None), 1
+        if generation.read if generation else goes_on(keywords):
+            return
+        if generation:
+            generation.read = True
+            if goes_on(keywords):
+                raise InputError("The prompt's start came from a cache, so it cannot be read.")
+        inputs = request_inputs(self._form, self._parameters, arguments, keywords)
+        if generation:
+            copies, inputs = generation.distinct(inputs)
+        size = len(inputs[self._form.main]) // copies
         step = max(1, size // max(_FEWEST_READ, math.ceil(self._share * size)))
-        chosen = slice(self._offsets.randrange(step), None, step)
-
+        rows = range(self._offsets.randrange(step), size, step)
+        chosen = slice(rows.start * copies, None, step * copies)
         raw = size < _FEWEST_READ and inputs[self._form.main].numel() <= self._largest_raw
+        raw = raw and copies == 1
 
         def reduce(index: int, output: torch.Tensor, mask: torch.Tensor | None) -> Moments:
             if raw:
@@ -145,23 +167,9 @@ class LiveHooks:
             return self._sensors.moments(index, output.detach()[chosen], mask)
 
         if size:
-            reader = TapReader(self._sensors.all_taps, inputs, reduce)
-            copies = {key: tensor.detach()[chosen].clone() for key, tensor in inputs.items()}
-            self._current.capture = reader, size, range(size)[chosen], copies, raw
-
-    def _inputs(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-        form = self._form
-        given = dict(zip(self._parameters, arguments, strict=False)) | keywords
-        first = given.get(self._parameters[0], next(iter(given.values())))
-        named = (
-            {PLAIN: first} if form.main == PLAIN else first if isinstance(first, Mapping) else given
-        )
-        inputs = {key: named[key] for key in (form.main, MASK) if named.get(key) is not None}
-        if form.main not in inputs:
-            raise InputError(f"The model was called without {form.main}.")
-        if inputs[form.main].ndim == form.ranks[form.main]:
-            return {key: tensor[None] for key, tensor in inputs.items()}
-        return {key: x.transpose(0, 1) for key, x in inputs.items()} if form.time_first else inputs
+            reader = TapReader(self._form, self._sensors.all_taps, inputs, reduce)
+            kept = {key: tensor.detach()[chosen].clone() for key, tensor in inputs.items()}
+            self._current.capture = reader, size, rows, kept, raw
 
     def _listen(self, layer: str, output: Any) -> None:
         if capture := getattr(self._current, "capture", None):

@@ -1,21 +1,24 @@
 """Run a user's model without leaving a trace on it."""
 
-import inspect
 import itertools
 import sys
 import threading
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import nn
 
+from layerwatch.activations.arguments import Arguments, call_with, parameters_of, takes_model
+from layerwatch.activations.families import family_of
+from layerwatch.activations.stand_in import StandIn
 from layerwatch.activations.text import TextEncoder
+from layerwatch.activations.wrappers import unwrap
 from layerwatch.errors import InputError
-from layerwatch.inputs.batch import PLAIN, Batch
+from layerwatch.inputs.batch import ASIDES, MEASURED, Batch
 
 OUTPUT = "output"  # Stands for the whole model among the layers' names.
 
@@ -49,12 +52,19 @@ def plain_name(name: str) -> str:
 
 
 class Network:
-    """A model with its tokenizer, its layers by name, and the user's own way to call it."""
+    """A model with its layers by name, and the user's own ways to prepare inputs and to call it.
 
-    def __init__(self, model: nn.Module, tokenizer: Any = None, forward: Any = None) -> None:
-        if not isinstance(model, nn.Module):
-            raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
-        self.given, model = model, getattr(model, "_orig_mod", model)
+    `autocast` names the type that its passes are cast to, if any.
+    """
+
+    def __init__(
+        self, model: Any, tokenizer: Any = None, forward: Any = None, processor: Any = None
+    ) -> None:
+        self.given, own_tokenizer, own_processor = unwrap(model)
+        tokenizer = own_tokenizer if tokenizer is None else tokenizer
+        self.processor = own_processor if processor is None else processor
+        self.autocast: str | None = None
+        model = getattr(self.given, "_orig_mod", self.given)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
         self.model: nn.Module = model.get_submodule("module") if parallel else model
         if forward is not None and not callable(forward):
@@ -67,6 +77,32 @@ class Network:
             if name and not isinstance(module, torch.jit.ScriptModule)  # These take no hooks.
         }
         self.output_name = OUTPUT if OUTPUT not in self.layers else f"({OUTPUT})"
+        self.family = family_of(self.model)
+        inside = {module for part in self.family.body or [self.model] for module in part.modules()}
+        self.readable = [name for name, module in self.layers.items() if module in inside]
+        self.readable += [self.output_name] * (not self.family.body)
+
+    @property
+    def name(self) -> str | None:
+        """What a page calls the model, if it is the user's."""
+        if isinstance(self.model, StandIn):
+            return None
+        published = getattr(getattr(self.model, "config", None), "name_or_path", None)
+        last = f" ({published.rstrip('/').rpartition('/')[2]})" if published else ""
+        return type(self.model).__name__ + last
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """A `forward` of the user's own always takes one batch."""
+        return Arguments() if self.forward else Arguments.of(self.model)
+
+    @cached_property
+    def is_quantised(self) -> bool:
+        return any(".quantized." in type(layer).__module__ for layer in self.model.modules())
+
+    def parameters(self, inputs: Iterable[str]) -> list[str]:
+        """The names of all arguments of the module that takes these inputs."""
+        return list(parameters_of(self.family.entry(set(inputs))))
 
     def _first_weight(self) -> torch.Tensor:
         tensors = itertools.chain(self.model.parameters(), self.model.buffers())
@@ -112,6 +148,15 @@ class Network:
                     if not torch.equal(buffer, saved):
                         buffer.copy_(saved)
 
+    @contextmanager
+    def outside_autocast(self) -> Iterator[str | None]:
+        """Keep the statistics in full precision. Gives the type that the caller casts to."""
+        own = self.device.type
+        ambient = str(torch.get_autocast_dtype(own)).removeprefix("torch.")
+        casts = torch.is_autocast_enabled(own)
+        with torch.autocast("cpu", enabled=False), torch.autocast(own, enabled=False):
+            yield ambient if casts and self.name else None
+
     def place(self, batch: Batch) -> dict[str, torch.Tensor]:
         """Copies on the model's device and in its precision, which the model may overwrite."""
         weight = self._first_weight()
@@ -120,6 +165,7 @@ class Network:
                 weight.device, weight.dtype if tensor.is_floating_point() else None, copy=True
             )
             for key, tensor in batch.tensors.items()
+            if key not in MEASURED
         }
 
     def run(
@@ -132,7 +178,9 @@ class Network:
         """One forward pass, in which `listener` hears each call of `layers`, then the output."""
         if time_first:
             inputs = {key: x.transpose(0, 1) if x.ndim > 1 else x for key, x in inputs.items()}
-        thread = threading.get_ident()
+        thread, layers = threading.get_ident(), set(layers)
+        body_alone = bool(self.family.body and layers and layers <= set(self.readable))
+        precision = self.autocast and getattr(torch, self.autocast)
 
         def hook(name: str, module: nn.Module, arguments: Any, output: Any) -> None:
             if threading.get_ident() == thread:  # A server may be running the same model.
@@ -140,39 +188,27 @@ class Network:
 
         with ExitStack() as hooks:
             hooks.callback(OWN_PASS.reset, OWN_PASS.set(True))
-            for name in set(layers) - {self.output_name}:
+            if precision:
+                hooks.enter_context(torch.autocast(self.device.type, precision))
+            for name in layers - {self.output_name}:
                 hooks.enter_context(self.layers[name].register_forward_hook(partial(hook, name)))
             try:
-                output = self.call(inputs)
+                output = self.call(inputs, body_alone)
             except InputError:
                 raise
             except Exception as error:
                 given = ", ".join(
-                    f"{k} {tuple(x.shape)} {x.dtype}".strip() for k, x in inputs.items()
+                    f"{k} {tuple(x.shape)} {x.dtype}".strip()
+                    for k, x in inputs.items()
+                    if k not in ASIDES
                 )
                 raise ModelError(f"The model failed on a batch of {given}: {error}") from error
         listener(self.output_name, output)
         return output
 
-    def entry(self, inputs: Container[str]) -> Any:
-        """The module that takes these inputs: the model, or an encoder-decoder's encoder."""
-        model: Any = self.model
-        has_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
-        if has_decoder and "decoder_input_ids" not in inputs and "pixel_values" not in inputs:
-            return model.get_encoder()
-        return model
-
-    def call(self, inputs: dict[str, torch.Tensor]) -> Any:
-        """Named inputs go in as the keywords that the function names, or whole if it names none."""
-        function = self.forward or self.entry(inputs)
-        if PLAIN in inputs and self.forward is None:
-            return function(inputs[PLAIN])
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters
-        required = [name for name, one in parameters.items() if one.default is one.empty]
-        named = {key: tensor for key, tensor in inputs.items() if key in parameters}
-        kinds = [one.kind for one in parameters.values()]
-        open_ended = inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL
-        if PLAIN not in inputs and (named or kinds[0] in open_ended):
-            return function(**(inputs if inspect.Parameter.VAR_KEYWORD in kinds else named))
-        takes_model = self.forward and len(required) == 2 and kinds[1] not in open_ended
-        return function(*[self.model] * bool(takes_model), inputs.get(PLAIN, inputs))
+    def call(self, inputs: dict[str, torch.Tensor], body_alone: bool = False) -> Any:
+        if self.forward:
+            return call_with(self.forward, inputs, [self.model] * takes_model(self.forward, inputs))
+        return call_with(
+            self.family.body_call() if body_alone else self.family.entry(inputs), inputs
+        )

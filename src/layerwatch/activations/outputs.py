@@ -57,6 +57,8 @@ def infer_meaning(
     declared = getattr(getattr(network.model, "config", None), "problem_type", None)
     if declared in _DECLARED:
         return _DECLARED[declared]
+    if network.family.body:
+        return "other"
     count = len(next(iter(inputs.values())))
     with _LastSigmoid() as sigmoid:
         found = main_tensor(network.run(inputs, time_first))

@@ -56,4 +56,4 @@ class SampledOutputs:
             at = torch.unravel_index(self.positions[index].to(output.device), tap.shape)
             return output.movedim(0, -1)[at].T.float()
 
-        return torch.cat(read_taps(network, inputs, form.time_first, self.taps, pick), 1)
+        return torch.cat(read_taps(network, form, inputs, self.taps, pick), 1)

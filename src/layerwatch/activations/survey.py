@@ -13,6 +13,7 @@ from layerwatch.activations.taps import Tap, examples_first, main_tensor
 from layerwatch.inputs.batch import Batch
 
 _SAMPLED_VALUES = 2048
+_QUANTISED_SLACK = 0.25
 _WIDTHS_FIRST = ("out_channels", "num_features", "num_channels")
 _WIDTHS_LAST = ("out_features", "embedding_dim", "embed_dim", "hidden_size")
 
@@ -43,6 +44,13 @@ def survey(network: Network, probe: Batch, time_first: bool) -> Survey:
     samples: dict[Call, torch.Tensor] = {}
     independent: list[Tap] = []
     widths: list[tuple[int, bool]] = []
+    readable = set(network.readable)
+
+    def slack(tensor: torch.Tensor) -> float:
+        # Dynamic quantisation rounds a whole batch to one grid, which its largest value sets.
+        coarsest = getattr(torch, network.autocast) if network.autocast else tensor.dtype
+        eps = max(torch.finfo(one).eps for one in (tensor.dtype, coarsest))
+        return _QUANTISED_SLACK if network.is_quantised else max(1e-4, 8 * eps)
 
     def note_shape(call: Call, tensor: torch.Tensor) -> None:
         shapes[call] = tensor.shape
@@ -58,20 +66,20 @@ def survey(network: Network, probe: Batch, time_first: bool) -> Survey:
 
     def compare(call: Call, tensor: torch.Tensor) -> None:
         arranged = taps[call].arrange(tensor, 3) if call in taps else None
-        if arranged is not None and _alike(samples[call], _sample(arranged[1]), tensor.dtype):
+        if arranged is not None and _alike(samples[call], _sample(arranged[1]), slack(tensor)):
             independent.append(taps[call])
 
     def run(rows: list[int], note: Any) -> Counter[str]:
         calls: Counter[str] = Counter()
 
         def listen(layer: str, output: Any) -> None:
-            if found := main_tensor(output):
+            if layer in readable and (found := main_tensor(output)):
                 note((layer, calls[layer]), found[0])
             calls[layer] += 1
 
         batch = probe.take(torch.tensor(rows) % len(probe))
         with network.undisturbed(seed=0):
-            network.run(network.place(batch), time_first, network.layers, listen)
+            network.run(network.place(batch), time_first, readable, listen)
         return calls
 
     run([0, 0], note_shape)
@@ -116,8 +124,8 @@ def _sample(output: torch.Tensor) -> torch.Tensor:
     return flat[:: len(flat) // _SAMPLED_VALUES | 1].to(torch.float32, copy=True)
 
 
-def _alike(first: torch.Tensor, second: torch.Tensor, dtype: torch.dtype) -> bool:
+def _alike(first: torch.Tensor, second: torch.Tensor, slack: float) -> bool:
     if first.shape != second.shape:
         return False
-    tolerance = max(1e-4, 8 * torch.finfo(dtype).eps) * float(first.abs().nan_to_num(0, 0).max())
+    tolerance = slack * float(first.abs().nan_to_num(0, 0).max())
     return torch.allclose(first, second, rtol=0, atol=tolerance, equal_nan=True)

@@ -9,7 +9,9 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from layerwatch.activations.network import Network
 from layerwatch.errors import InputError
-from layerwatch.inputs.batch import MASK
+from layerwatch.inputs.batch import mask_of
+from layerwatch.inputs.form import InputForm
+from layerwatch.inputs.padding import at_positions
 
 LAST_CALL = -1
 
@@ -60,6 +62,7 @@ def main_tensor(output: Any) -> tuple[torch.Tensor, torch.Tensor | None] | None:
             padded = output.to_padded_tensor(0.0)
             lengths = torch.tensor([len(example) for example in output.unbind()])
             return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).to(padded.device)
+        output = output.dequantize() if output.is_quantized else output
         return (output, None) if output.is_floating_point() else None
     if isinstance(output, Mapping):
         parts = [output.get("logits"), *output.values()]
@@ -87,17 +90,21 @@ class TapReader(Generic[T]):
 
     def __init__(
         self,
+        form: InputForm,
         taps: Sequence[Tap],
         inputs: dict[str, torch.Tensor],
         reduce: Callable[[int, torch.Tensor, torch.Tensor | None], T],
     ) -> None:
         self._taps, self._inputs, self._reduce = taps, inputs, reduce
         self._count = len(next(iter(inputs.values())))
+        self._padding, self._real = form.padding, mask_of(inputs)
         self._readings: dict[int, T] = {}
         self._calls: dict[str, int] = {}
 
     def listen(self, layer: str, output: Any) -> None:
         call = self._calls[layer] = self._calls.get(layer, -1) + 1
+        if self._padding and layer == self._padding.source:
+            self._real = _real_pixels(output[0])
         for index, tap in enumerate(self._taps):
             if (
                 tap.layer == layer
@@ -106,8 +113,13 @@ class TapReader(Generic[T]):
             ):
                 tensor, mask = tap.arrange(found[0], self._count), found[1]
                 if tensor is not None:
-                    mask = self._inputs.get(MASK) if mask is None else mask
+                    mask = self._mask(tap, tensor) if mask is None else mask
                     self._readings[index] = self._reduce(index, tensor, mask)
+
+    def _mask(self, tap: Tap, output: torch.Tensor) -> torch.Tensor | None:
+        if self._real is None or not self._padding or tap.layer not in self._padding.following:
+            return self._real if self._real is not None and self._real.ndim == 2 else None
+        return at_positions(self._real, output.movedim(tap.channel_axis, 1).shape[2:])
 
     def readings(self) -> list[T]:
         for index, tap in enumerate(self._taps):
@@ -121,14 +133,28 @@ class TapReader(Generic[T]):
         return [self._readings[index] for index in range(len(self._taps))]
 
 
+def _real_pixels(images: Any) -> torch.Tensor:
+    """Of the resized images that a torchvision detector has padded to one size."""
+    real = torch.zeros_like(images.tensors[:, 0], dtype=torch.bool)
+    for one, (height, width) in zip(real, images.image_sizes, strict=True):
+        one[:height, :width] = True
+    return real
+
+
+def heard_layers(form: InputForm, taps: Sequence[Tap]) -> set[str]:
+    """The layers whose outputs a `TapReader` needs."""
+    source = form.padding and form.padding.source
+    return {tap.layer for tap in taps} | ({source} if source else set())
+
+
 def read_taps(
     network: Network,
+    form: InputForm,
     inputs: dict[str, torch.Tensor],
-    time_first: bool,
     taps: Sequence[Tap],
     reduce: Callable[[int, torch.Tensor, torch.Tensor | None], T],
 ) -> list[T]:
     """Run the network, and return what `reduce` makes of each tap."""
-    reader = TapReader(taps, inputs, reduce)
-    network.run(inputs, time_first, [tap.layer for tap in taps], reader.listen)
+    reader = TapReader(form, taps, inputs, reduce)
+    network.run(inputs, form.time_first, heard_layers(form, taps), reader.listen)
     return reader.readings()

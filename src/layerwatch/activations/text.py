@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from layerwatch.activations.wrappers import is_sentence_encoder
 from layerwatch.errors import InputError, require
 from layerwatch.inputs.batch import MASK, PLAIN
 
@@ -16,6 +17,8 @@ IDS = "input_ids"
 
 _PAD_TO = 8
 _LONGEST_PIECE = 2048
+# A text is read from so many tokens and characters at most, in stretches from all over it.
+_MOST_TOKENS, _MOST_CHARACTERS, _STRETCHES = 8192, 100_000, 16
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,17 @@ class TextEncoder:
         self.tokenizer = tokenizer
         positions = getattr(getattr(model, "config", None), "max_position_embeddings", None) or 0
         limits = [getattr(tokenizer, "model_max_length", 0), positions, _LONGEST_PIECE]
+        # A SentenceTransformer puts its prompt first, and drops the end of a long text.
+        self._truncates, self._prompt = is_sentence_encoder(model), ""
+        if self._truncates:
+            own: Any = model
+            limits.append(own.max_seq_length or 0)
+            self._prompt = own.prompts.get(own.default_prompt_name) or ""
         self.limit = int(min(limit for limit in limits if limit > 0))
 
     def __call__(self, texts: list[str]) -> Iterator[tuple[Mapping[str, Any], bool]]:
         """Yield model inputs in the texts' order, and whether they are pieces of one text."""
+        texts = [self._prompt + _abridged(text) for text in texts]
         if not hasattr(self.tokenizer, "model_max_length"):
             for text in texts:
                 inputs = self.tokenizer([text])
@@ -68,6 +78,7 @@ class TextEncoder:
                 yield {key: torch.as_tensor(value) for key, value in fields.items()}, False
             return
         for pieces in self.pieces(texts):
+            pieces = pieces[:: math.ceil(len(pieces) * len(pieces[0]) / _MOST_TOKENS)]
             yield self.pad(pieces), len(pieces) > 1
 
     def pieces(self, texts: list[str]) -> list[list[list[int]]]:
@@ -98,7 +109,9 @@ class TextEncoder:
             return [ids]
         start, stop = special.index(0), len(ids) - special[::-1].index(0)
         head, body, tail = ids[:start], ids[start:stop], ids[stop:]
-        count = math.ceil(len(body) / (self.limit - len(head) - len(tail)))
+        room = self.limit - len(head) - len(tail)
+        body = body[:room] if self._truncates else body
+        count = math.ceil(len(body) / room)
         size = math.ceil(len(body) / count)
         return [head + body[at : at + size] + tail for at in range(0, len(body), size)]
 
@@ -107,3 +120,10 @@ class TextEncoder:
         ids = [piece + [self._filler] * (width - len(piece)) for piece in pieces]
         mask = [[1] * len(piece) + [0] * (width - len(piece)) for piece in pieces]
         return {MASK: torch.tensor(mask), IDS: torch.tensor(ids)}
+
+
+def _abridged(text: str) -> str:
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    starts = range(0, len(text), math.ceil(len(text) / _STRETCHES))
+    return " ".join(text[at : at + _MOST_CHARACTERS // _STRETCHES] for at in starts)

@@ -87,7 +87,7 @@ class TokenOutputs:
                 mask = tokens.new_ones(tokens.shape[:2])
             return use(index, tokens.float(), mask != 0)
 
-        return read_taps(network, inputs, form.time_first, self.channels.taps, reduce)
+        return read_taps(network, form, inputs, self.channels.taps, reduce)
 
 
 def _bins(values: torch.Tensor, low: torch.Tensor, step: torch.Tensor) -> torch.Tensor:

@@ -13,14 +13,23 @@ def standardised(clean: Sequence[torch.Tensor], columns: int) -> Callable[..., t
     values = torch.cat([batch.float().reshape(-1, columns) for batch in clean])
     deviation, mean = torch.std_mean(values, 0, correction=0)
     deviation, whole = deviation.where(deviation > 0, 1), (values == values.round()).all(0)
-    low, high = values.aminmax(dim=0)
+    known = values[:, whole].T.sort().values.contiguous()
 
     def corrupt(corruption: Any, inputs: torch.Tensor, _: Any, draws: Draws) -> torch.Tensor:
         rows = inputs.reshape(-1, columns) if columns > 1 or inputs.ndim == 1 else inputs
         changed = corruption((rows.float() - mean) / deviation, draws) * deviation + mean
-        return torch.where(whole, changed.round().clamp(low, high), changed).reshape(inputs.shape)
+        cells: torch.Tensor = changed.reshape(-1, columns)
+        cells[:, whole] = _nearest(known, cells[:, whole].T.contiguous()).T
+        return cells.reshape(inputs.shape)
 
     return corrupt
+
+
+def _nearest(known: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """For each value, the closest one in its sorted row of `known`."""
+    after = torch.searchsorted(known, values)
+    low, high = (known.gather(1, at.clamp(0, known.shape[1] - 1)) for at in (after - 1, after))
+    return torch.where(values - low < high - values, low, high)
 
 
 def _some(values: torch.Tensor, draws: Draws, most: float) -> torch.Tensor:

@@ -1,13 +1,32 @@
 """Examples in batches, whatever held them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
 PLAIN = ""  # The key of a model's one unnamed input.
 MASK = "attention_mask"
+PACKED = "(packed)"  # The lengths of sequences that the model takes packed.
+
+# These ride along with the inputs, and the model does not get them: which positions are no padding,
+# which cells were empty, and what was measured on the picture, the sound or the row of a table.
+REAL, EMPTY, PICTURE, SOUND, ROW = "(real)", "(empty)", "(picture)", "(sound)", "(row)"
+MEASURED = PICTURE, SOUND, ROW
+ASIDES = frozenset({REAL, EMPTY, *MEASURED})
+
+Tensors = dict[str, torch.Tensor]
+
+
+def mask_of(tensors: Tensors) -> torch.Tensor | None:
+    """Marks the positions that are no padding."""
+    return tensors.get(REAL, tensors.get(MASK))
+
+
+def place_key(place: int) -> str:
+    """The key of an input that has a place in a tuple, and no name."""
+    return f"({place})"
 
 
 @dataclass(frozen=True)
@@ -52,9 +71,10 @@ class Batch:
 
 
 def join(batches: Sequence[Batch]) -> Batch:
-    """Concatenate batches of one shape."""
+    """Concatenate what all of these batches have, which must be of one shape."""
     first = batches[0]
-    tensors = {key: torch.cat([batch.tensors[key] for batch in batches]) for key in first.tensors}
+    keys = [key for key in first.tensors if all(key in batch.tensors for batch in batches)]
+    tensors = {key: torch.cat([batch.tensors[key] for batch in batches]) for key in keys}
     rows = torch.cat([batch.rows for batch in batches])
     texts = [text for batch in batches for text in batch.texts or ()]
     return replace(
@@ -62,15 +82,15 @@ def join(batches: Sequence[Batch]) -> Batch:
     )
 
 
-def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
-    """Regroup into batches of `size` and of one shape, holding back at most 32 batches' worth."""
+def rebatch(batches: Iterable[Batch], sizes: int | Callable[[Batch], int]) -> Iterator[Batch]:
+    """Regroup into batches of one shape and a given size, holding back at most 32 of them."""
     waiting: dict[object, list[Batch]] = defaultdict(list)
     counts: dict[object, int] = defaultdict(int)
     for batch in batches:
         if batch.in_pieces:
             yield batch
             continue
-        shapes = batch.shapes
+        shapes, size = batch.shapes, sizes if isinstance(sizes, int) else sizes(batch)
         waiting[shapes].append(batch)
         counts[shapes] += len(batch)
         if counts[shapes] >= size:

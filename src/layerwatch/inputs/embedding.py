@@ -25,3 +25,7 @@ class Embedding(Table):
         vectors = inputs.reshape(len(inputs), -1)
         sampled = vectors[:, :: math.ceil(vectors.shape[1] / _MOST_ENTRIES)]
         return torch.cat([vectors.square().sum(1, keepdim=True).sqrt(), sampled], 1)
+
+    def properties(self, summaries: torch.Tensor) -> dict[str, torch.Tensor]:
+        # Rounding hides the error in a length that was normalised to 1.
+        return {"length of the vector": summaries[:, 0].log().round(decimals=2).exp()}

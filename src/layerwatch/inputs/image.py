@@ -42,6 +42,11 @@ class Image(Kind):
             return inputs[:, None]
         return inputs.permute(0, 3, 1, 2) if self._channels_last else inputs
 
+    def sides(self, inputs: torch.Tensor) -> tuple[int, int]:
+        """The width and the height of these images."""
+        planes = self._planes(inputs)
+        return planes.shape[3], planes.shape[2]
+
     def recognises(self, number_type: str, fixed: bool) -> bool:
         sides = self.shape[:2] if self._channels_last else self.shape[-2:]
         if len(self.shape) == 2:
@@ -68,6 +73,18 @@ class Image(Kind):
     def value_range(self, summaries: torch.Tensor) -> torch.Tensor:
         lows, highs = summaries[:, : 2 * self._channels].chunk(2, 1)
         return torch.stack([lows.amin(1), highs.amax(1)], 1)
+
+    def properties(self, summaries: torch.Tensor) -> dict[str, torch.Tensor]:
+        planes = 3 if self._channels >= 3 else 1
+        runs = summaries[:, 2 * self._channels :]
+        level, spread = runs[:, :planes], runs[:, planes : 2 * planes].exp()
+        steps = runs[:, 3 * planes + 2 :].exp()
+        found = {"brightness": level[:, 0], "contrast": spread[:, 0]}
+        found["sharpness"] = (steps[:, 0] + steps[:, 2 * planes]) / (2 * spread[:, 0])
+        if planes == 3:
+            found["colourfulness"] = torch.cat([level[:, 1:], spread[:, 1:]], 1).norm(dim=1)
+            found["red over blue"] = level[:, 1]
+        return found
 
     def corrupter(self, clean: Sequence[torch.Tensor]) -> Corrupter:
         """Undoes any normalisation by channel, and keeps 8-bit images on their grid of levels."""

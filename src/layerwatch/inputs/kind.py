@@ -88,6 +88,10 @@ class Kind(ABC):
         """Each example's lowest and highest value, if they show how it was scaled; else zeros."""
         return summaries.new_zeros(len(summaries), 2)
 
+    def properties(self, summaries: torch.Tensor) -> dict[str, torch.Tensor]:
+        """A few values of each example that a person can read, by name."""
+        return {}
+
     def preview(self, example: torch.Tensor, mask: torch.Tensor | None, tokenizer: Any) -> Any:
         """One example for people to look at: text, or an 8-bit image of shape (H, W, C)."""
         shown = ", ".join(f"{value:g}" for value in example.flatten()[:_SHOWN_VALUES].tolist())

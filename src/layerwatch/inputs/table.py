@@ -20,6 +20,8 @@ class Table(Kind):
         tensors.offset,
         tensors.dropout,
     )
+    # A table mostly breaks one column at a time, which its `cells` show best.
+    weights = Kind.weights | {"cells": 15.0}
     summaries_show_class = has_columns = True
 
     def recognises(self, number_type: str, fixed: bool) -> bool:

@@ -55,6 +55,9 @@ class Text(Kind):
         moments = [sizes.pow(power).sum(1) / length for power in (1, 2)]
         return torch.stack([length.log(), distinct / length, *moments], 1)
 
+    def properties(self, summaries: torch.Tensor) -> dict[str, torch.Tensor]:
+        return {"length (tokens)": summaries[:, 0].exp().round()}
+
     def corrupter(self, clean: Sequence[torch.Tensor]) -> Corrupter:
         return _corrupt
 

@@ -23,11 +23,12 @@ from layerwatch.storage.archive import load_archive
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A model, with the preparation and the tokenizer that its publisher gives."""
+    """A model, with the preparation, the tokenizer or the processor that its publisher gives."""
 
     model: nn.Module
     preparation: Preparation = field(default_factory=Preparation)
     tokenizer: Any = None
+    processor: Any = None
 
 
 def load_model(
@@ -55,7 +56,8 @@ def load_model(
     if weights is not None:
         _load_weights(loaded.model, Path(weights))
     if loaded.preparation.channels is None:
-        loaded = replace(loaded, preparation=Preparation(channels=_input_channels(loaded.model)))
+        channels = _input_channels(loaded.model)
+        loaded = replace(loaded, preparation=replace(loaded.preparation, channels=channels))
     loaded.model.eval()
     return loaded
 
@@ -112,6 +114,9 @@ def _from_hugging_face(name: str, pretrained: bool, arguments: dict[str, Any]) -
     model = architecture.from_pretrained(name, **arguments)
     if model.main_input_name == "input_ids":
         return LoadedModel(model, tokenizer=load_tokenizer(name))
+    if model.main_input_name in ("input_features", "input_values"):
+        sound = library.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+        return LoadedModel(model, Preparation(sample_rate=sound.sampling_rate), processor=sound)
     if model.main_input_name != "pixel_values":
         return LoadedModel(model)
     steps = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)

@@ -1,5 +1,6 @@
 from .detectors.accuracy.estimate import AccuracyEstimate as AccuracyEstimate
 from .detectors.adaptation.repair import Repair as Repair
+from .detectors.changes.change import Change as Change
 from .detectors.default.method import Default as Default
 from .detectors.detector import Detector as Detector
 from .detectors.ks_boost.method import KsBoost as KsBoost

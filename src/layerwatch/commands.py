@@ -1,6 +1,6 @@
 """The work behind `layerwatch fit` and `layerwatch check`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,50 +12,77 @@ from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError, RowError
 from layerwatch.files.inputs import Inputs, open_inputs
 from layerwatch.files.labels import read_class_names, read_labels
+from layerwatch.files.preparation import Preparation
 from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
 from layerwatch.storage.archive import save_archive
 
 
 def open_model(
-    model: str, weights: Path | None, model_args: dict[str, Any], tokenizer: str | None, device: str
-) -> LoadedModel:
+    model: str | None,
+    weights: Path | None,
+    model_args: dict[str, Any],
+    tokenizer: str | None,
+    device: str,
+) -> LoadedModel | None:
+    if model is None:
+        if weights or model_args or tokenizer:
+            raise InputError("--weights, --model-args and --tokenizer need --model.")
+        return None
     loaded = load_model(model, weights, model_args)
     loaded.model.to(choose_device(device))
     return loaded if tokenizer is None else replace(loaded, tokenizer=load_tokenizer(tokenizer))
 
 
 def fit(
-    loaded: LoadedModel,
+    loaded: LoadedModel | None,
     reference: Path,
     out: Path,
     anomalies: Path | None,
     groups: str | None,
     labels: str | None,
     classes: Path | None,
+    predictions: Sequence[str] | None,
     preparation: dict[str, Any],
     settings: dict[str, Any],
-) -> None:
-    detector = Detector(loaded.model, tokenizer=loaded.tokenizer, **settings)
-    text = loaded.tokenizer is not None
-    chosen = replace(loaded.preparation, **preparation)
+) -> dict[str, str]:
+    """Gives the columns that were left out, each with the reason."""
+    detector = Detector(**_parts(loaded), **settings)
+    text = loaded is not None and loaded.tokenizer is not None
+    chosen = replace(loaded.preparation if loaded else Preparation(), **preparation)
     inputs = open_inputs(reference, chosen, text, groups, labels)
     truth = None if labels is None else read_labels(labels, reference, inputs.names)
     names = None if classes is None else read_class_names(classes)
     own = None if anomalies is None else open_inputs(anomalies, inputs.preparation, text).examples
+    named: dict[str, Any] = {"columns": chosen.columns, "predictions": predictions}
     with _naming_rows(reference, inputs):
-        detector.fit(inputs.examples, truth, own, inputs.groups, names)
-    save_archive(out, replace(detector.fitted, preparation=inputs.preparation))
+        fitted = detector.fit(inputs.examples, truth, own, inputs.groups, names, **named).fitted
+    read = fitted.preparation and fitted.preparation.columns
+    save_archive(
+        out, replace(fitted, preparation=replace(inputs.preparation, columns=read or None))
+    )
+    return fitted.layout.left_out if fitted.layout else {}
 
 
 def check(
-    loaded: LoadedModel, window: Path, detector_path: Path, groups: str | None, tolerance: float
+    loaded: LoadedModel | None,
+    window: Path,
+    detector_path: Path,
+    groups: str | None,
+    tolerance: float,
 ) -> Result:
-    detector = Detector.load(detector_path, loaded.model, loaded.tokenizer)
+    detector = Detector.load(detector_path, **_parts(loaded))
     fitted = detector.fitted
-    text = loaded.tokenizer is not None or fitted.tokenizer is not None
-    inputs = open_inputs(window, fitted.preparation or loaded.preparation, text, groups)
+    text = (loaded is not None and loaded.tokenizer is not None) or fitted.tokenizer is not None
+    preparation = fitted.preparation or (loaded.preparation if loaded else Preparation())
+    inputs = open_inputs(window, preparation, text, groups)
+    own_ids = fitted.layout and fitted.layout.ids in getattr(inputs.examples, "columns", ())
     with _naming_rows(window, inputs):
-        return detector.test(inputs.examples, inputs.groups, tolerance).named(inputs.names)
+        ids = None if own_ids else inputs.names
+        return detector.test(inputs.examples, inputs.groups, tolerance, ids=ids)
+
+
+def _parts(loaded: LoadedModel | None) -> dict[str, Any]:
+    return {key: getattr(loaded, key, None) for key in ("model", "tokenizer", "processor")}
 
 
 @contextmanager

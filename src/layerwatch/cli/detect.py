@@ -27,9 +27,8 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option(
             "--model",
-            required=True,
             help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME, "
-            "hf:NAME or fairseq:CHECKPOINT.",
+            "hf:NAME or fairseq:CHECKPOINT. Without it, a table or embeddings are tested alone.",
         ),
         click.option("--weights", type=EXISTING, help="A state dict: .pt, .safetensors or .npz."),
         click.option(
@@ -67,24 +66,27 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--mean", type=_numbers, metavar="R,G,B", help="Subtracted from pixels in 0 to 1.")
 @click.option("--std", "deviation", type=_numbers, metavar="R,G,B", help="Then divides them.")
 @click.option("--column", "columns", multiple=True, help="A table's column to read; repeatable.")
+@click.option("--predictions", multiple=True, help="With no model, a column of its logged outputs.")
+@click.option("--sample-rate", type=click.IntRange(1), help="Resample sounds to so many hertz.")
 def fit(
     reference: Path, out: Path, anomalies: Path | None, groups: str | None, **options: Any
 ) -> None:
     """Fit a detector on REFERENCE: clean data that the model was not trained on.
 
-    REFERENCE is a folder of images, .npy, .npz, IDX, lines of text, CSV, JSON Lines or Parquet.
+    REFERENCE is a folder of images or sounds, .npy, .npz, IDX, lines of text, or a table in CSV,
+    .xlsx, JSON or Parquet.
     """
     with guarded():
         from layerwatch import commands
 
         refuse_overwriting(out, reference, anomalies, options["weights"], options["classes"])
         loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
-        preparation = ("size", "channels", "mean", "deviation", "columns")
+        preparation = ("size", "channels", "mean", "deviation", "columns", "sample_rate")
         settings = {
             name: options[name]
             for name in ("alpha", "seed", "method", "batch_size", "output", "kind")
         }
-        commands.fit(
+        left_out = commands.fit(
             loaded,
             reference,
             out,
@@ -92,9 +94,12 @@ def fit(
             groups,
             options["labels"],
             options["classes"],
+            options["predictions"] or None,
             {name: options[name] for name in preparation if options[name]},
             settings | {"layers": options["layers"] or None},
         )
+    if left_out:
+        click.echo(f"Left out: {', '.join(f'{name!r} ({why})' for name, why in left_out.items())}")
     click.echo(f"Saved the detector to {out}")
 
 

@@ -14,7 +14,7 @@ from layerwatch.activations.feed import feed
 from layerwatch.activations.network import Network
 from layerwatch.corruptions.draws import Draws
 from layerwatch.files.image_sets import to_bytes, to_unit
-from layerwatch.inputs.batch import MASK, Batch, rebatch
+from layerwatch.inputs.batch import Batch, mask_of, rebatch
 from layerwatch.inputs.form import InputForm
 from layerwatch.inputs.image import Image
 from layerwatch.inputs.text import Text
@@ -34,10 +34,10 @@ def corrupt_batches(
         draws = Draws(_own_seed(name, seed))
         for alike in by_shape:
             order = torch.cat([draws.order(len(alike)) for _ in range(math.ceil(copies))])
-            for rows in order[: math.ceil(copies * len(alike))].split(form.batch_size):
+            for rows in order[: math.ceil(copies * len(alike))].split(form.size_of(alike)):
                 batch = alike.take(rows)
                 original = batch.tensors[form.main]
-                main = corrupt(corruptions[name], original, batch.tensors.get(MASK), draws)
+                main = corrupt(corruptions[name], original, mask_of(batch.tensors), draws)
                 main = (main.round() if original.dtype == torch.uint8 else main).to(original.dtype)
                 changed = replace(batch, tensors=batch.tensors | {form.main: main}, corruption=name)
                 if (differs := (main != original).reshape(len(main), -1).any(1)).any():

@@ -1,21 +1,28 @@
 """The public face of the library."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
-
-from torch import nn
 
 from layerwatch.activations.identity import weight_versions
 from layerwatch.activations.layers import matching_layers
 from layerwatch.activations.network import Network
-from layerwatch.activations.sources import column_names
+from layerwatch.activations.stand_in import LAYER, StandIn
 from layerwatch.detectors.accuracy.estimate import TOLERANCE, require_tolerance
 from layerwatch.detectors.accuracy.judge import worth_keeping
 from layerwatch.detectors.adaptation.repair import Repair, repair
 from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.fitting import Fitting
-from layerwatch.detectors.groups import group_codes
+from layerwatch.detectors.given import (
+    as_frame,
+    column_or_values,
+    file_names,
+    in_own_terms,
+    window_table,
+)
+from layerwatch.detectors.groups import group_codes, require_one_each
 from layerwatch.detectors.method import Method
 from layerwatch.detectors.reference import Reference
 from layerwatch.detectors.registry import make_method
@@ -26,7 +33,6 @@ from layerwatch.detectors.verdict import judge_window
 from layerwatch.detectors.window import read_window
 from layerwatch.errors import InputError, NotFittedError
 from layerwatch.files.atomic import StrPath
-from layerwatch.files.preparation import Preparation
 from layerwatch.storage.archive import load_archive, save_archive
 
 logger = logging.getLogger(__name__)
@@ -39,7 +45,8 @@ class Detector:
     >>> detector.test(window).shifted  # doctest: +SKIP
 
     Args:
-        model: Any module. It runs on its own device, and is left as it was.
+        model: Any module, Hugging Face pipeline or SentenceTransformer. It runs on its own device,
+            and is left as it was. With None, tables and embeddings are tested alone.
         alpha: The false-alarm rate of one test.
         seed: Fixes every random choice.
         layers: Names or patterns from `model.named_modules()`; chosen for you if None.
@@ -53,11 +60,13 @@ class Detector:
             `embedding`.
         forward: Runs the model in place of `model(batch)`, as `forward(batch)` or as
             `forward(model, batch)`.
+        processor: Turns what you give into the model's input: a Hugging Face processor, or a
+            function of one image, of one clip's samples or of a data frame.
     """
 
     def __init__(
         self,
-        model: nn.Module,
+        model: Any = None,
         *,
         alpha: float = 0.05,
         seed: int = 0,
@@ -68,13 +77,20 @@ class Detector:
         output: str | None = None,
         kind: str | None = None,
         forward: Callable[..., Any] | None = None,
+        processor: Callable[..., Any] | None = None,
     ) -> None:
-        self._network = Network(model, tokenizer, forward)
-        names = None if layers is None else [layers] if isinstance(layers, str) else list(layers)
+        if model is None and any(
+            one is not None for one in (layers, tokenizer, forward, processor)
+        ):
+            raise InputError("layers, tokenizer, forward and processor need a model.")
+        own = StandIn(None) if model is None else model
+        self._network = Network(own, tokenizer, forward, processor)
+        names = [LAYER] if model is None else _listed(layers)
         matching_layers(self._network, names or ())
         chosen = make_method(method) if isinstance(method, str) else method
+        functions = forward is not None, processor is not None
         self.settings = Settings(
-            chosen, float(alpha), int(seed), names, batch_size, kind, output, forward is not None
+            chosen, float(alpha), int(seed), names, batch_size, kind, output, *functions
         )
         self._fitted: FittedDetector | None = None
         self._weight_versions = weight_versions(self._network)
@@ -93,6 +109,9 @@ class Detector:
         anomalies: Any = None,
         groups: Any = None,
         classes: Sequence[str] | None = None,
+        *,
+        columns: str | Sequence[str] | None = None,
+        predictions: str | Sequence[str] | None = None,
     ) -> "Detector":
         """Learn what clean data looks like, in one pass over it.
 
@@ -101,34 +120,61 @@ class Detector:
             labels: For estimating accuracy: each example's class, as a number from 0, a one-hot
                 row or a name. A multi-label model takes rows of 0 and 1, or lists of labels, and a
                 regression its targets. Labels that the model matches only by chance are refused.
+                For a table, this and `groups` may be the name of a column.
             anomalies: Examples of a shift that you expect, to train on.
             groups: The cluster of each example, such as its document or its video.
             classes: The names of the model's classes or labels, in its own order.
+            columns: The columns of a table to read; by default, all but ids, timestamps and text.
+            predictions: With no model, the columns that hold its logged probabilities or values.
         """
-        preparation = Preparation(columns=names) if (names := column_names(reference)) else None
-        fitting = Fitting({"": self.settings.method}, self.settings)
-        given = Reference(reference, labels, anomalies, groups, preparation, classes)
-        self._fitted = fitting.fit(self._network, given)[1][""]
-        self._weight_versions = weight_versions(self._network)
+        network, given = (
+            self._network,
+            Reference(reference, labels, anomalies, groups, None, classes),
+        )
+        with network.outside_autocast() as network.autocast:
+            settings = replace(self.settings, autocast=network.autocast)
+            if (frame := as_frame(reference, network)) is not None:
+                from layerwatch.detectors.table_reference import fit_on_table
+
+                named = _listed(columns) or frame.kept, _listed(predictions)
+                network, fitted = fit_on_table(network, settings, frame, given, *named)
+            elif columns or predictions or isinstance(labels, str) or isinstance(groups, str):
+                raise InputError("A column was named, but the reference is no table.")
+            else:
+                if network.name is None:
+                    network, settings = Network(StandIn(None)), replace(settings, output="other")
+                fitted = Fitting({"": settings.method}, settings).fit(network, given)[1][""]
+        self._network, self._fitted = network, fitted
+        self._weight_versions = weight_versions(network)
         if labels is not None and self._fitted.accuracy is None:
             logger.warning(
                 "Accuracy needs the default method, and a model that gives one row for each "
-                "example: of any number of classes, or of up to 1,024 labels or targets."
+                "example: of any number of classes, or of up to 1,024 labels or targets. "
+                "With no model, it needs the model's logged predictions."
             )
         return self
 
-    def test(self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE) -> Result:
+    def test(
+        self, batch: Any, groups: Any = None, tolerance: float = TOLERANCE, *, ids: Any = None
+    ) -> Result:
         """Test one window of any size, given in any of the forms that `fit` takes.
 
         Args:
             batch: The window's examples.
             groups: The cluster of each example, as for `fit`.
             tolerance: The loss of accuracy above which a shift is harmful.
+            ids: What to call each example, or the name of a column that says so. Files have their
+                names, and a table's column of ids is found.
         """
-        self._require_fitting(batch)
-        codes, tolerance = group_codes(groups), require_tolerance(tolerance)
-        window = read_window(self._network, self.fitted, batch, worth_keeping(self.fitted))
-        return judge_window(self._network, self.fitted, window, codes, tolerance)
+        with self._as_fitted() as (network, fitted):
+            rows = window_table(network, fitted, batch)
+            frame, tolerance = rows.frame if rows else None, require_tolerance(tolerance)
+            codes = group_codes(column_or_values(frame, groups, "groups"))
+            names = file_names(batch) if ids is None else column_or_values(frame, ids, "ids")
+            window = read_window(network, fitted, rows or batch, worth_keeping(fitted))
+            require_one_each("ids", names, len(window.scores))
+            result = judge_window(network, fitted, window, codes, tolerance)
+        return (in_own_terms(result, rows) if rows else result).named(names)
 
     def adapt(self, window: Any) -> Repair:
         """Adapt a copy of the network to a shifted window, without labels.
@@ -145,8 +191,10 @@ class Detector:
         Returns:
             The copy, or the original if there is no shift or if adapting might not help.
         """
-        self._require_fitting(window)
-        return repair(self._network, self.fitted, window)
+        with self._as_fitted() as (network, fitted):
+            if fitted.model is None:
+                raise InputError("adapt needs a model, but the detector was fitted on data alone.")
+            return repair(network, fitted, window_table(network, fitted, window) or window)
 
     def watch(
         self,
@@ -159,6 +207,8 @@ class Detector:
         resume: StrPath | None = None,
     ) -> Monitor:
         """Watch the model's own forward passes, from now until the monitor is closed.
+
+        With no model, give each batch to `Monitor.run`.
 
         Args:
             false_alarm_every: Clean examples between false alarms, at least and on average.
@@ -178,31 +228,51 @@ class Detector:
 
     @classmethod
     def load(
-        cls, path: StrPath, model: nn.Module, tokenizer: Any = None, forward: Any = None
+        cls,
+        path: StrPath,
+        model: Any = None,
+        tokenizer: Any = None,
+        forward: Any = None,
+        processor: Any = None,
     ) -> "Detector":
         """Open a saved detector for the model that it was fitted on; any other is refused.
 
-        A file holds no code, so pass `forward` again. Only a fast tokenizer is stored in it.
+        A file holds no code, so pass `forward` and `processor` again. Only a fast tokenizer is
+        stored in it.
         """
         fitted = load_archive(path, "detector")
-        if fitted.settings.has_forward and forward is None:
+        if (model is None) != (fitted.model is None):
+            remedy = "Give that model too" if fitted.model else "Give none to open it"
+            raise InputError(f"{path} was fitted on {fitted.model or 'no model'}. {remedy}.")
+        detector = cls(model, tokenizer=tokenizer, forward=forward, processor=processor)
+        network, settings = detector._network, fitted.settings
+        if settings.has_forward and forward is None:
             raise InputError(f"{path} was fitted with forward=. Pass the same function to load.")
-        if fitted.tokenizer is not None and tokenizer is None:
-            tokenizer = fitted.tokenizer.build()
+        if settings.has_processor and network.processor is None:
+            raise InputError(f"{path} was fitted with processor=. Pass the same one to load.")
+        if model is None:
+            network = Network(StandIn(fitted.layout))
+        elif fitted.tokenizer is not None and network.tokenizer is None:
+            network = Network(model, fitted.tokenizer.build(), forward, processor)
         elif fitted.tokenizer is not None:
-            fitted.tokenizer.require(tokenizer)
-        detector = cls(model, tokenizer=tokenizer, forward=forward)
-        fitted.identity.require(detector._network)
-        detector.settings, detector._fitted = fitted.settings, fitted
+            fitted.tokenizer.require(network.tokenizer)
+        fitted.identity.require(network)
+        network.autocast = settings.autocast
+        detector.settings, detector._fitted, detector._network = settings, fitted, network
         return detector
 
-    def _require_fitting(self, window: Any) -> None:
+    @contextmanager
+    def _as_fitted(self) -> Iterator[tuple[Network, FittedDetector]]:
         self._require_same_weights()
-        if self.fitted.preparation is not None:
-            self.fitted.preparation.require_order(column_names(window) or [])
+        with self._network.outside_autocast():
+            yield self._network, self.fitted
 
     def _require_same_weights(self) -> None:
         identity = self.fitted.identity
         if (marks := weight_versions(self._network)) != self._weight_versions:
             identity.require(self._network)
             self._weight_versions = marks
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else [*map(str, names)]

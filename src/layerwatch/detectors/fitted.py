@@ -16,11 +16,13 @@ from layerwatch.detectors.adaptation.targets import Targets
 from layerwatch.detectors.balance import ClassBalance
 from layerwatch.detectors.calibration import Calibration
 from layerwatch.detectors.cautions import Levels, example_levels
+from layerwatch.detectors.changes.profile import Profile
 from layerwatch.detectors.effect import EffectScale
 from layerwatch.detectors.method import Aggregator, Method, Readings
 from layerwatch.errors import InputError, unknown
 from layerwatch.files.preparation import Preparation
 from layerwatch.inputs.form import KINDS, InputForm
+from layerwatch.inputs.layout import Layout
 
 SMALLEST_ALPHA = 0.001
 
@@ -35,6 +37,8 @@ class Settings:
     kind: str | None = None
     output: str | None = None
     has_forward: bool = False
+    has_processor: bool = False
+    autocast: str | None = None
 
     def __post_init__(self) -> None:
         require_meaning(self.output)
@@ -55,9 +59,13 @@ class Settings:
 
 @dataclass(frozen=True)
 class FittedDetector:
-    """`preparation` says how files became its inputs, if they came from files."""
+    """`model` is what pages call the network, or None if the data was given alone.
+
+    `preparation` says how files became its inputs, and `layout` how a table did.
+    """
 
     settings: Settings
+    model: str | None
     identity: Identity
     form: InputForm
     aggregator: Aggregator
@@ -69,6 +77,8 @@ class FittedDetector:
     levels: Levels | None
     targets: Targets | None
     balance: ClassBalance | None
+    profile: Profile | None
+    layout: Layout | None = None
 
     @classmethod
     def assemble(
@@ -85,6 +95,7 @@ class FittedDetector:
         groups = None if readings.groups is None else readings.groups[rows]
         fitted = (
             settings,
+            network.name,
             Identity.of(network),
             readings.form,
             aggregator,
@@ -103,6 +114,7 @@ class FittedDetector:
             levels=levels,
             targets=targets,
             balance=balance,
+            profile=readings.profile,
         )
 
     def reduce(self, values: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -77,7 +77,7 @@ class Fitting:
         settings, seed = self.settings, self.settings.seed
         methods = [method for method in self.methods.values() if method.reads == reads]
         implied = None if reference.labels is None else implied_output(reference.labels)
-        stated = require_meaning(settings.output), implied, settings.kind
+        stated = require_meaning(settings.output), implied, settings.kind, reference.fills
         opened = open_reference(network, reference.examples, settings.batch_size, *stated)
         form, own = opened.form, _own_anomalies(network, opened.form, reference.anomalies)
         names = [name for method in methods for name in method.corruptions(form, own is not None)]

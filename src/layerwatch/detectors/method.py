@@ -13,6 +13,7 @@ from layerwatch.activations.sensors import Sensors
 from layerwatch.activations.survey import Survey
 from layerwatch.detectors.adaptation.targets import Targets
 from layerwatch.detectors.calibration import Calibration
+from layerwatch.detectors.changes.profile import Profile
 from layerwatch.detectors.repeats import RepeatRates
 from layerwatch.files.preparation import Preparation
 from layerwatch.inputs.form import InputForm
@@ -47,6 +48,7 @@ class Readings(Generic[S]):
     preparation: Preparation | None = None
     class_names: list[str] | None = None
     targets: Targets | None = None
+    profile: Profile | None = None
 
 
 class Explanation(NamedTuple):

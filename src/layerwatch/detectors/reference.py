@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,9 @@ from layerwatch.activations.sensors import CLASSES, Sensors, read, require_finit
 from layerwatch.activations.shards import fan_out
 from layerwatch.activations.token_outputs import TokenOutputs
 from layerwatch.detectors.accuracy.truth import read_truth
+from layerwatch.detectors.changes.examples import ordinary_examples, thumbnail
+from layerwatch.detectors.changes.measures import name_measures, take_measures, texts_of
+from layerwatch.detectors.changes.profile import Profile
 from layerwatch.detectors.copies import worth_recognising
 from layerwatch.detectors.groups import for_fitting, group_codes, require_one_each
 from layerwatch.detectors.method import Readings
@@ -25,6 +28,7 @@ from layerwatch.errors import InputError
 from layerwatch.files.preparation import Preparation
 from layerwatch.inputs.batch import Batch
 from layerwatch.inputs.form import InputForm
+from layerwatch.inputs.layout import Column, Layout
 from layerwatch.progress import progress
 
 _SMALLEST_REFERENCE, _FEWEST_GROUPS = 20, 5
@@ -33,7 +37,7 @@ _TEXTS_FOR_TOKEN_TABLES = 2000
 
 @dataclass(frozen=True)
 class Reference:
-    """The arguments of `Detector.fit`, and how files became the examples."""
+    """The arguments of `Detector.fit`, and how files or a table became the examples."""
 
     examples: Any
     labels: Any = None
@@ -41,6 +45,8 @@ class Reference:
     groups: Any = None
     preparation: Preparation | None = None
     classes: Sequence[str] | None = None
+    layout: Layout | None = None
+    fills: torch.Tensor | None = None
 
 
 def read_reference(
@@ -76,11 +82,32 @@ def read_reference(
     seen = worth_recognising(clean.tensors["whole"][chosen], clean.tensors["whole"][~chosen])
     truth = checked(clean.rows, values) if checked else None
     parts = rows, split.groups, seen, split.run_length, repeats, truth, reference.preparation, names
-    return (
-        Readings(form, sensors, values[chosen], values[~chosen], {}, *parts),
-        originals,
-        sample.size,
+    readings = Readings(form, sensors, values[chosen], values[~chosen], {}, *parts)
+    measures = name_measures(form, reference.layout, names)
+    profile = _profile(network, readings, measures, clean, chosen, originals)
+    return replace(readings, profile=profile), originals, sample.size
+
+
+def _profile(
+    network: Network,
+    readings: Readings[Any],
+    measures: dict[str, list[Column]],
+    clean: Batch,
+    chosen: torch.Tensor,
+    originals: list[Batch],
+) -> Profile:
+    measured = Batch({key: x for key, x in clean.tensors.items() if key != "values"}, clean.rows)
+    fit, calibration = measured.take(chosen), measured.take(~chosen)
+    groups = None if readings.groups is None else readings.groups[calibration.rows]
+    texts = [text for one in originals for text in one.texts or ()] or texts_of(
+        fit, network.tokenizer
     )
+    profile = Profile.fit(measures, (fit, calibration), groups, readings.run_length, texts)
+    examples = ordinary_examples(originals, fit.rows, readings.fit)
+    previews = [
+        thumbnail(profile.preview(readings.form, one, network.tokenizer)) for one in examples
+    ]
+    return replace(profile, ordinary=previews, rows=[int(one.rows) for one in examples])
 
 
 def _measure(
@@ -88,7 +115,8 @@ def _measure(
 ) -> Batch:
     values = read(sensors, network, form, batch) if known is None else known[batch.rows]
     require_finite(sensors, values, batch.rows)
-    return Batch({"values": values} | both_prints(form, batch), batch.rows)
+    measures = take_measures(form, sensors, batch, values)
+    return Batch({"values": values} | both_prints(form, batch) | measures, batch.rows)
 
 
 def _require_enough(labels: Any, groups: torch.Tensor | None, size: int) -> None:

@@ -7,7 +7,7 @@ import torch
 from scipy.special import pdtrc
 
 from layerwatch.detectors.copies import fingerprints
-from layerwatch.inputs.batch import MASK, Batch
+from layerwatch.inputs.batch import Batch, mask_of
 from layerwatch.inputs.form import InputForm
 
 REPEATS = "repeats"  # What a frozen window or stream resembles.
@@ -26,12 +26,15 @@ _FROZEN, _FROZEN_AT_START = 300, 1000
 
 
 def content_prints(form: InputForm, batch: Batch) -> torch.Tensor:
-    """Fingerprints of the main input, which are the same under any padding."""
-    main, mask = batch.tensors[form.main], batch.tensors.get(MASK)
+    """Fingerprints of the inputs, which are the same under any padding of their tokens."""
+    main, mask = batch.tensors[form.main], mask_of(batch.tensors)
     if mask is not None and mask.shape == main.shape and main.ndim == 2:
         real = mask != 0
         main = ((main + 1) * real).gather(1, (~real).byte().argsort(dim=1, stable=True))
-    return fingerprints(Batch({"": main}, batch.rows)).cpu()
+    prints = fingerprints(Batch({"": main}, batch.rows)).cpu()
+    for key in form.others:
+        prints = 31 * prints + fingerprints(Batch({"": batch.tensors[key]}, batch.rows)).cpu()
+    return prints
 
 
 def both_prints(form: InputForm, batch: Batch) -> dict[str, torch.Tensor]:

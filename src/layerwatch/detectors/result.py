@@ -1,13 +1,18 @@
 """The one record of a verdict."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from typing import Any, Self
 
 import numpy as np
 
 from layerwatch.detectors.accuracy.estimate import ACCURACY, MEAN_ABSOLUTE_ERROR, AccuracyEstimate
+from layerwatch.detectors.changes.change import Change
+from layerwatch.detectors.changes.profile import Preview
+from layerwatch.detectors.wording import CLEAR, INPUT_ITSELF, by_likeness, printed, strength
 from layerwatch.files.atomic import StrPath, write_atomically
 from layerwatch.reports.pages import render
 from layerwatch.storage.archive import load_archive, save_archive
@@ -22,19 +27,30 @@ class Result:
     Attributes:
         shifted: Whether a shift was found.
         method: The name of the detector's method.
+        model: What the network is called, or None if the data was tested alone.
+        time: When the verdict was given, in ISO 8601.
         alpha: The false-alarm rate of a test. A stream has another guarantee, and None here.
         p_value: The chance of a window this unusual, had nothing shifted; None for a stream.
         effect: How far the layers' activations moved, in standard deviations of clean data.
             A monitor does not measure it.
         layers: Each layer's evidence, as minus log10 of an approximate p-value.
         input_evidence: The same for summaries of the input itself.
+        columns: For a table, each column's evidence, strongest first. It allows for the number of
+            columns, and is clear from 2 up.
+        left_out: The columns that were not read, each with the reason.
+        changes: Up to 48 columns and measured properties, before and after, strongest first.
+        rising_words: For shifted text, the words that have clearly become commoner, each with the
+            share of texts that had it in the reference and that have it now.
+        falling_words: The same for words that have become rarer.
         independent: How many independent examples there were, once a run or a group and all
             repeats of one input each count as one.
         scores: One for each example, in the data's order; higher is more suspect.
         suspects: The rows of the most suspect examples, worst first.
         suspect_scores: Their scores.
-        suspect_names: What reports call them: a file, a line or a row.
-        previews: An image or a text for each of them.
+        suspect_names: What reports call them: your id, a file, a line or a row.
+        suspect_groups: A number for each of them, which those that are alike share.
+        previews: For each of them an image, a text, or a table's cells by their columns.
+        ordinary: The same for a few ordinary examples of the reference.
         resembles: The corruption that a shifted window is clearly like, `new content` for things
             that the network has not seen, `repeats` if it holds nothing but repeats, or None.
         accuracy: The estimate with its interval, for a detector that was fitted with labels.
@@ -46,17 +62,26 @@ class Result:
 
     shifted: bool
     method: str
+    model: str | None
+    time: str = field(default_factory=lambda: datetime.now().astimezone().isoformat("T", "seconds"))
     alpha: float | None = None
     p_value: float | None = None
     effect: float | None = None
     layers: dict[str, float]
     input_evidence: float | None
+    columns: dict[str, float] = field(default_factory=dict)
+    left_out: dict[str, str]
+    changes: list[Change] = field(default_factory=list)
+    rising_words: dict[str, list[float]] = field(default_factory=dict)
+    falling_words: dict[str, list[float]] = field(default_factory=dict)
     independent: int
     scores: np.ndarray
     suspects: list[int]
     suspect_scores: list[float]
     suspect_names: list[str]
-    previews: list[np.ndarray | str]
+    suspect_groups: list[int]
+    previews: list[Preview]
+    ordinary: list[Preview] = field(default_factory=list)
     resembles: str | None
     accuracy: AccuracyEstimate | None
     class_shares: np.ndarray | None = None
@@ -115,40 +140,54 @@ class Result:
             found["F1"] = f"{estimate.f1:.3f}, against {estimate.reference_f1:.3f} on the reference"
         return found
 
-    def named(self, names: Sequence[str] | None) -> Self:
+    @property
+    def clear_changes(self) -> list[Change]:
+        """Those of `changes` that chance cannot explain. Without a shift there are none."""
+        return [one for one in self.changes if self.shifted and one.evidence >= CLEAR]
+
+    @property
+    def felt_in(self) -> dict[str, float]:
+        """The layers with clear evidence of a shift, in running order, each on a scale up to 10."""
+        sources = {INPUT_ITSELF: self.input_evidence or 0} | self.layers if self.layers else {}
+        least = CLEAR + math.log10(max(1, len(sources)))
+        return {name: strength(e) for name, e in sources.items() if self.shifted and e >= least}
+
+    @property
+    def examples_by_likeness(self) -> dict[str, list[tuple[str, Preview]]]:
+        """Under a title each: groups of like suspects, the others, and the ordinary examples."""
+        return by_likeness(self)
+
+    def named(self, names: Sequence[Any] | None) -> Self:
         """A copy that calls the suspects by these names, given one for each row."""
-        return replace(self, suspect_names=[names[row] for row in self.suspects]) if names else self
+        if names is None:
+            return self
+        listed = names.tolist() if hasattr(names, "tolist") else names
+        return replace(self, suspect_names=[str(listed[row]) for row in self.suspects])
 
     def __repr__(self) -> str:
-        size = f" ({self.effect_in_words})" * self.shifted
-        facts = {} if self.effect is None else {"effect": f"{self.effect:.2f}{size}"}
-        if self.shifted:
-            strongest = sorted(self.layers.items(), key=lambda item: -item[1])[:3]
-            felt = [name for name, evidence in strongest if evidence >= 1]
-            felt += ["the input itself"] if (self.input_evidence or 0) >= 1 else []
-            facts["felt in"] = ", ".join(felt) or "no one layer"
-            facts["resembles"] = self.resembles or "no known corruption"
-            facts["suspects"] = ", ".join(self.suspect_names[:5])
-        if self.independent < self.size:
-            facts["worth"] = f"{self.independent:,} independent examples, given runs and repeats"
-        facts |= self.estimates
-        if self.cautions:
-            facts["caution"] = " ".join(self.cautions)
-        return "\n".join(
-            [self.headline, *(f"  {key + ':':<11}{text}" for key, text in facts.items())]
-        )
+        return printed(self)
 
     def _repr_html_(self) -> str:
-        return render("result_body.html", result=self)
+        return render("result_body.html", result=self, strength=strength)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, as in the JSON."""
-        plain = ("shifted", "p_value", "alpha", "method", "size", "effect", "resembles", "layers")
-        ranked = zip(self.suspects, self.suspect_names, self.suspect_scores, strict=True)
-        suspects = [{"row": row, "name": name, "score": score} for row, name, score in ranked]
+        """Plain values, as in the JSON. It has only clear evidence, on a scale up to 10."""
+        plain = ("shifted", "p_value", "alpha", "method", "model", "size", "effect", "resembles")
+        own = self.suspects, self.suspect_names, self.suspect_scores, self.suspect_groups
+        keys, felt = ("row", "name", "score", "group"), self.felt_in
+        clear = {name: e for name, e in self.columns.items() if self.shifted and e >= CLEAR}
+        changes = [
+            asdict(replace(one, evidence=strength(one.evidence))) for one in self.clear_changes
+        ]
         return {key: getattr(self, key) for key in plain} | {
             "independent": self.independent,
-            "input_evidence": self.input_evidence,
+            "input_evidence": felt.pop(INPUT_ITSELF, None),
+            "layers": felt,
+            "columns": {name: strength(evidence) for name, evidence in clear.items()},
+            "left_out": self.left_out,
+            "changes": changes,
+            "rising_words": self.rising_words,
+            "falling_words": self.falling_words,
             "estimated_accuracy": self.estimated_accuracy,
             "estimated_f1": self.estimated_f1,
             "estimated_error": self.estimated_error,
@@ -157,7 +196,7 @@ class Result:
             "accuracy": self.accuracy and asdict(self.accuracy),
             "harmful": self.harmful,
             "cautions": self.cautions,
-            "suspects": suspects,
+            "suspects": [dict(zip(keys, one, strict=True)) for one in zip(*own, strict=True)],
             "scores": self.scores.tolist(),
         }
 
@@ -167,7 +206,7 @@ class Result:
 
     def to_html(self, path: StrPath | None = None) -> str:
         """Return a page that needs no network, and write it if `path` is given."""
-        return _written(render("result.html", result=self), path)
+        return _written(render("result.html", result=self, strength=strength), path)
 
     def save(self, path: StrPath) -> None:
         """Write the whole result, with its previews, for `Result.load`."""

@@ -1,6 +1,7 @@
 """From the readings of a window, or of a stream's last stretch, to their result."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,13 +11,15 @@ from layerwatch.activations.sensors import INPUT
 from layerwatch.detectors.accuracy.estimate import TOLERANCE
 from layerwatch.detectors.accuracy.judge import hear
 from layerwatch.detectors.calibration import Units
+from layerwatch.detectors.changes.examples import likeness_groups
+from layerwatch.detectors.default.whitening import standard_scale
 from layerwatch.detectors.estimates import NO_ESTIMATES, estimates
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.groups import require_one_each
 from layerwatch.detectors.method import NEW_CONTENT, Explanation
 from layerwatch.detectors.repeats import FEW_INPUTS, REPEATS
 from layerwatch.detectors.result import Result
-from layerwatch.detectors.suspects import Suspects
+from layerwatch.detectors.suspects import EVIDENCE, Suspects
 from layerwatch.detectors.window import Window
 from layerwatch.inputs.batch import Batch
 
@@ -88,6 +91,7 @@ def judge_window(
     ):
         cautions.append("The reference has groups or copies. If the window has too, pass groups.")
     facts = findings(fitted, shifted, explanation, window.suspects, network.tokenizer)
+    facts |= differences(fitted, shifted, readings, independent, network.tokenizer)
     hearing = hear(network, fitted, readings, window.inputs) if shifted and not frozen else None
     facts |= estimates(fitted, shifted, readings, independent, tolerance, hearing)
     facts |= {"cautions": cautions} | (frozen_findings(len(window.scores)) if frozen else {})
@@ -113,14 +117,35 @@ def findings(
     tokenizer: Any,
 ) -> dict[str, Any]:
     """The fields of a result that do not depend on which test gave the verdict."""
+    has_model, sources = fitted.model is not None, explanation.sources
+    show = partial(fitted.profile.preview, fitted.form) if fitted.profile else fitted.form.preview
     return {
         "shifted": shifted,
         "method": fitted.settings.method.name,
-        "layers": {name: value for name, value in explanation.sources.items() if name != INPUT},
-        "input_evidence": explanation.sources.get(INPUT),
+        "model": fitted.model,
+        "layers": {name: value for name, value in sources.items() if name != INPUT and has_model},
+        "input_evidence": sources.get(INPUT) if has_model else max(sources.values()),
+        "left_out": fitted.layout.left_out if fitted.layout else {},
         "suspects": suspects.rows,
         "suspect_scores": list(suspects.scores),
         "suspect_names": [f"row {row}" for row in suspects.rows],
-        "previews": [fitted.form.preview(one, tokenizer) for one in suspects.examples],
+        "suspect_groups": _likeness(fitted, suspects),
+        "previews": [show(one, tokenizer) for one in suspects.examples],
         "resembles": explanation.resembles if shifted else None,
     }
+
+
+def differences(
+    fitted: FittedDetector, shifted: bool, readings: Batch, independent: int, tokenizer: Any
+) -> dict[str, Any]:
+    """The fields that say what changed. A detector of format 1 has nothing to compare with."""
+    profile = fitted.profile
+    return profile.compare(readings, independent, shifted, tokenizer) if profile else {}
+
+
+def _likeness(fitted: FittedDetector, suspects: Suspects) -> list[int]:
+    evidence = [one.tensors[EVIDENCE] for one in suspects.examples if EVIDENCE in one.tensors]
+    if not evidence or len(evidence) < len(suspects.examples):
+        return [0] * len(suspects.examples)
+    clean = fitted.calibration.derived("scale", partial(standard_scale, same_units=False))
+    return likeness_groups(torch.cat(evidence), clean)

@@ -11,6 +11,7 @@ from layerwatch.activations.sampling import Reservoir
 from layerwatch.activations.sensors import CLASSES, read, require_finite, runs_of
 from layerwatch.detectors.adaptation.alignment import room_for_inputs, shuffled_batches
 from layerwatch.detectors.cautions import Levels, example_levels
+from layerwatch.detectors.changes.measures import take_measures
 from layerwatch.detectors.copies import first_copies
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.repeats import both_prints
@@ -18,6 +19,7 @@ from layerwatch.detectors.suspects import Suspects
 from layerwatch.errors import InputError
 from layerwatch.inputs.batch import Batch, join
 from layerwatch.inputs.form import InputForm
+from layerwatch.inputs.words import READ_CHARACTERS
 from layerwatch.progress import progress
 
 MOST_TESTED = 20_000
@@ -52,7 +54,7 @@ class Window:
         """Mistakes that could explain a shift, given the evidence of each source."""
         found = fitted.levels.cautions(self.levels, sources) if fitted.levels else []
         (shape, *others), usual = self.shapes, fitted.form.shape
-        if others or shape == usual or fitted.form.kind.has_tokens:
+        if others or shape == usual or fitted.form.kind.has_tokens or fitted.form.padding:
             return found
         return [
             f"The window's examples have the shape {shape}, and the reference's first {usual}.",
@@ -74,16 +76,16 @@ def read_window(network: Network, fitted: FittedDetector, data: Any, kept: int =
             require_finite(sensors, values, batch.rows)
             more = both_prints(form, batch) | {"levels": example_levels(form, sensors, values)}
             more |= {"answers": values[:, softmax].argmax(1)} if softmax else {}
-            tested.add(readings := Batch(fitted.reduce(values) | more, batch.rows))
-            scores = fitted.scores(readings.tensors["evidence"])
-            novelty = fitted.aggregator.novelty(
-                fitted.calibration, readings.tensors["evidence"], scores
-            )
+            more |= take_measures(form, sensors, batch, values) if fitted.profile else {}
+            texts = batch.texts and [text[:READ_CHARACTERS] for text in batch.texts]
+            tested.add(readings := Batch(fitted.reduce(values) | more, batch.rows, texts=texts))
+            scores = fitted.scores(evidence := readings.tensors["evidence"])
+            novelty = fitted.aggregator.novelty(fitted.calibration, evidence, scores)
             scored.append(Batch({"scores": scores, "novelty": novelty}, batch.rows))
-            newest = newest.add(novelty, batch)
+            newest = newest.add(novelty, batch, evidence)
             if kept and not batch.in_pieces:
                 inputs.add(batch)
-            suspects, sums = suspects.add(scores, batch), sums + scale.sums(values)
+            suspects, sums = suspects.add(scores, batch, evidence), sums + scale.sums(values)
             shapes.add(tuple(batch.tensors[form.main].shape[1:]))
     if not scored:
         raise InputError("The window is empty, or is a generator that has run already.")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from datetime import date
 from functools import cache
 from typing import Any
 
@@ -33,6 +34,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
     )
     environment.filters.update(png_uri=png_uri, image_uri=_image_uri)
+    environment.globals.update(zip=zip, today=date.today)
     return environment
 
 

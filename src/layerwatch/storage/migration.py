@@ -8,11 +8,20 @@ from layerwatch.errors import InputError
 
 # By class of format 1: its record, and the fields that it did not have.
 _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
-    "FittedDetector": ("detector", {"targets": None, "balance": None}),
-    "Settings": ("settings", {"kind": None, "output": None, "has_forward": False}),
+    "FittedDetector": ("detector", dict.fromkeys(("targets", "balance", "profile", "layout"))),
+    "Settings": (
+        "settings",
+        {
+            "kind": None,
+            "output": None,
+            "has_forward": False,
+            "has_processor": False,
+            "autocast": None,
+        },
+    ),
     "Identity": ("identity", {}),
-    "InputForm": ("input_form", {}),
-    "Preparation": ("preparation", {}),
+    "InputForm": ("input_form", {"sides": {"dict": {}}, "padding": None, "fills": None}),
+    "Preparation": ("preparation", {"sample_rate": None}),
     "StoredTokenizer": ("tokenizer", {}),
     "EffectScale": ("effect_scale", {}),
     "Usual": ("levels", {}),
@@ -28,7 +37,7 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "TokenOutputs": ("token_outputs", {}),
     "Default": ("default_method", {}),
     "PermutationTest": ("permutation_test", {"signatures": None}),
-    "Scorer": ("scorer", {"novelty": None, "common_classes": []}),
+    "Scorer": ("scorer", {"novelty": None, "common_classes": [], "cells": None, "nullable": 0}),
     "Recognizer": ("recognizer", {}),
     "Whitening": ("whitening", {}),
     "KsBoost": ("ks_boost_method", {}),
@@ -81,6 +90,7 @@ def _reshaped(record: str, fields: dict[str, Any], tensors: list[torch.Tensor]) 
             fields["calibration"] = {"calibration": parts}
             fields["levels"] = fields.pop("usual", None)
             fields.setdefault("accuracy", None)
+            fields["model"] = fields["identity"]["identity"]["name"]
         case "input_form":
             fields["kind"] = "text" if fields["kind"] == "tokens" else fields["kind"]
         case "accuracy_estimator":

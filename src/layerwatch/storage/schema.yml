@@ -12,7 +12,7 @@ unions:
   aggregator: permutation_test | boosted_ks | bonferroni_ks
   sensors: channel_summaries | sampled_outputs | token_outputs | output_scores
   estimator: accuracy_estimator | many_class_estimator | many_label_estimator | error_estimator
-  preview: array | str
+  preview: array | str | dict[str]
 
 records:
   # A detector.
@@ -20,6 +20,7 @@ records:
     python: detectors.fitted.FittedDetector
     fields:
       settings: settings
+      model: str | none
       identity: identity
       form: input_form
       aggregator: aggregator
@@ -31,6 +32,8 @@ records:
       levels: levels | none
       targets: adaptation_targets | none
       balance: class_balance | none
+      profile: profile | none
+      layout: layout | none
   settings:
     python: detectors.fitted.Settings
     fields:
@@ -42,6 +45,8 @@ records:
       kind: str | none
       output: str | none
       has_forward: bool
+      has_processor: bool
+      autocast: str | none
   identity:
     python: activations.identity.Identity
     fields:
@@ -59,6 +64,19 @@ records:
       ranks: dict[int]
       time_first: bool
       batch_size: int
+      sides: dict[int]
+      padding: padding | none
+      fills: tensor | none
+  padding:
+    python: inputs.padding.Padding
+    fields:
+      main: str
+      key: str
+      axes: tuple[int]
+      marks: str
+      felt: bool
+      following: list[str]
+      source: str | none
   calibration:
     python: detectors.calibration.Calibration
     fields:
@@ -84,6 +102,45 @@ records:
       mean: tuple[float]
       deviation: tuple[float]
       columns: list[str] | none
+      sample_rate: int | none
+  layout:
+    python: inputs.layout.Layout
+    fields:
+      columns: list[column]
+      left_out: dict[str]
+      ids: str | none
+      text: str | none
+      predictions: list[str]
+      is_input: bool
+      by_place: bool
+  column:
+    python: inputs.layout.Column
+    fields:
+      name: str
+      role: str
+      width: int
+      labels: dict[str]
+      written: str | none
+      since: str | none
+      centre: float
+      scale: float
+  profile:
+    python: detectors.changes.profile.Profile
+    fields:
+      groups: dict[histograms]
+      vocabulary: vocabulary | none
+      dependence: float
+      ordinary: list[preview]
+      rows: list[int]
+  histograms:
+    python: detectors.changes.profile.Histograms
+    fields: {columns: "list[column]", bins: bins, counts: tensor, inflation: tensor, sample: tensor}
+  bins:
+    python: statistics.histograms.Bins
+    fields: {edges: tensor}
+  vocabulary:
+    python: detectors.changes.vocabulary.Vocabulary
+    fields: {counts: "dict[int]", rare: int, texts: int, total: int}
   error_estimator:
     python: detectors.accuracy.regression.ErrorEstimator
     fields:
@@ -195,6 +252,8 @@ records:
       recognizer: recognizer | none
       novelty: novelty | none
       common_classes: list[int]
+      cells: bins | none
+      nullable: int
   novelty:
     python: detectors.default.novelty.Novelty
     fields:
@@ -246,17 +305,26 @@ records:
     fields: &result
       shifted: bool
       method: str
+      model: str | none
+      time: str
       alpha: float | none
       p_value: float | none
       effect: float | none
       layers: dict[float]
       input_evidence: float | none
+      columns: dict[float]
+      left_out: dict[str]
+      changes: list[change]
+      rising_words: dict[list[float]]
+      falling_words: dict[list[float]]
       independent: int
       scores: array
       suspects: list[int]
       suspect_scores: list[float]
       suspect_names: list[str]
+      suspect_groups: list[int]
       previews: list[preview]
+      ordinary: list[preview]
       resembles: str | none
       accuracy: accuracy_estimate | none
       class_shares: array | none
@@ -265,6 +333,17 @@ records:
   alarm:
     python: detectors.result.Alarm
     fields: {<<: *result, at: int, began: int}
+  change:
+    python: detectors.changes.change.Change
+    fields:
+      name: str
+      subject: str
+      evidence: float
+      summary: str
+      labels: list[str]
+      before: list[float]
+      after: list[float]
+      ranges: int
   accuracy_estimate:
     python: detectors.accuracy.estimate.AccuracyEstimate
     fields:
@@ -379,6 +458,7 @@ records:
       preparation: preparation | none
       class_names: list[str] | none
       targets: adaptation_targets | none
+      profile: profile | none
   corrupted:
     python: detectors.fitting.Corrupted
     fields:

@@ -32,7 +32,7 @@ class Hearing(NamedTuple):
 
 def worth_keeping(fitted: FittedDetector) -> int:
     """How many of a window's inputs the judge would like to hear."""
-    return _MOST_JUDGED if fitted.accuracy and fitted.targets else 0
+    return _MOST_JUDGED if fitted.accuracy and fitted.targets and fitted.model else 0
 
 
 def hear(

@@ -41,7 +41,7 @@ def shuffled_batches(inputs: Sequence[Batch], rows: torch.Tensor, form: InputFor
     """Those rows of the inputs. A batch from a run of one class would be no fair sample."""
     chosen = filter(len, (batch.take(torch.isin(batch.rows, rows)) for batch in inputs))
     mixed = (x.take(uniform_hash(x.rows, 7).argsort()) for x in rebatch(chosen, len(rows) + 1))
-    return sorted((part for x in mixed for part in x.split(form.batch_size)), key=len, reverse=True)
+    return sorted((part for x in mixed for part in x.split(form.size_of(x))), key=len, reverse=True)
 
 
 @dataclass(frozen=True)

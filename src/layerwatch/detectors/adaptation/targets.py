@@ -16,7 +16,7 @@ from layerwatch.activations.sensors import read
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap
 from layerwatch.detectors.adaptation.columns import donors_of
-from layerwatch.inputs.batch import MASK, Batch, rebatch
+from layerwatch.inputs.batch import Batch, mask_of, rebatch
 from layerwatch.inputs.form import InputForm
 from layerwatch.statistics.clusters import spherical_k_means
 
@@ -69,10 +69,10 @@ class Targets:
         )
         clusters = sensors.classes if centres is None else len(centres)
         sums = torch.zeros(clusters, 2, sum(tap.channels for tap in taps))
-        rows = values[:, : sensors.input_width]
+        rows = values[:, : form.main_width]
         donors = donors_of(rows) if form.kind.has_columns else None
         draft = cls(taps, sums, torch.zeros(clusters), hidden.mean(0), centres, confidence, donors)
-        for batch in rebatch(sample.sample(), form.batch_size) if taps else ():
+        for batch in rebatch(sample.sample(), form.size_of) if taps else ():
             moments, own = draft._measure(network, form, sensors, batch)
             sums.index_add_(0, own, moments)
             draft.counts.add_(own.bincount(minlength=clusters))
@@ -116,5 +116,5 @@ def example_moments(tap: Tap, values: torch.Tensor, batch: Batch) -> torch.Tenso
     """Of the shape (examples, 2, channels). They are NaN if the layer has another layout now."""
     if (arranged := tap.arrange(values, len(batch))) is None:
         return values.new_full((len(batch), 2, tap.channels), math.nan)
-    mask = batch.tensors[MASK].to(values.device) if MASK in batch.tensors else None
+    mask = None if (real := mask_of(batch.tensors)) is None else real.to(values.device)
     return torch.stack(channel_moments(arranged.movedim(tap.channel_axis, -1), mask, True), 1)

@@ -14,6 +14,7 @@ from layerwatch.detectors.default.explanation import on_the_scale_of, source_evi
 from layerwatch.detectors.default.resemblance import Signatures, resemblance
 from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
+    cell_statistic,
     chance_of_leading,
     mean_statistics,
     missing_class_statistic,
@@ -73,6 +74,9 @@ class PermutationTest(Aggregator):
             statistics["novelty"] = novelty_statistic(scores[:, at.novelty], permutations[1])
         if self.scorer.common_classes:
             statistics["missing_class"] = missing_class_statistic(classes, permutations[1])
+        if self.scorer.cells:
+            bins = torch.cat([clean.evidence[:, at.cells], window[:, at.cells]])
+            statistics["cells"] = cell_statistic(bins, *permutations)
         used = [name for name in self.weights if name in statistics]
         shares = tail_shares(torch.stack([statistics[name] for name in used], 1))
         # The weights favour a few shifted examples among clean ones, but runs shift as a whole.

@@ -19,11 +19,13 @@ from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.whitening import Whitening
 from layerwatch.detectors.method import ANOMALIES, Layers, Readings
 from layerwatch.errors import InputError, unknown
-from layerwatch.inputs.form import KINDS, InputForm
+from layerwatch.inputs.form import KINDS, InputForm, cells_in
 from layerwatch.inputs.kind import Kind
+from layerwatch.statistics.histograms import Bins
 
 # The loss of a rarer class takes too many examples to show.
 _COMMON_SHARE = 0.025
+_MOST_BINNED = 256
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Default:
         common = (balance >= _COMMON_SHARE).nonzero()[:, 0].tolist()
         novelty = Novelty.fit(sensors, clean, readings.form.kind.novelty_lead)
         scorer = replace(scorer, novelty=novelty, common_classes=common)
-        shares = readings.form.kind.weights
+        form, width = readings.form, sensors.input_width
+        if form.kind.has_columns and 0 < width - form.nullable <= _MOST_BINNED:
+            bins = Bins.fit(cells_in(clean[:, :width], form.nullable))
+            scorer = replace(scorer, cells=bins, nullable=form.nullable)
+        shares = form.kind.weights
         weights = {name: shares[name] for name in shares if name not in self.without_statistics}
         return PermutationTest(sensors, kept, scorer, weights, signatures)

@@ -11,6 +11,8 @@ from layerwatch.detectors.default.novelty import Novelty
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.whitening import Whitening, soften
 from layerwatch.detectors.method import Description
+from layerwatch.inputs.form import cells_in
+from layerwatch.statistics.histograms import Bins
 
 _RECOGNIZED_AXES = 64
 _LAYER_COORDINATES = 192
@@ -22,8 +24,8 @@ class EvidenceColumns:
     """The named parts of a row of evidence, which is worked out here and nowhere else.
 
     First come the `scores`: the log `odds` of any corruption and of each one, the log
-    `distances`, and the `novelty`. The whitened `coordinates` of each source follow, and then the
-    chance of each of the `common_classes`.
+    `distances`, and the `novelty`. The whitened `coordinates` of each source follow, then the
+    chance of each of the `common_classes`, and then the bin of each of a table's `cells`.
     """
 
     odds: slice
@@ -32,16 +34,18 @@ class EvidenceColumns:
     scores: slice
     coordinates: slice
     common_classes: slice
+    cells: slice
     distance_of: dict[str, int]
     coordinates_of: dict[str, slice]
 
     @classmethod
-    def of(cls, odds: int, novelty: int, widths: dict[str, int], classes: int) -> "EvidenceColumns":
+    def of(
+        cls, odds: int, novelty: int, widths: dict[str, int], classes: int, cells: int
+    ) -> "EvidenceColumns":
         measured = [name for name in widths if name != CLASSES]  # The softmax has no distance.
         sizes = {"odds": odds, "distances": len(measured), "novelty": novelty}
-        parts = runs_of(
-            (sizes | {"coordinates": sum(widths.values()), "common_classes": classes}).items()
-        )
+        sizes |= {"coordinates": sum(widths.values()), "common_classes": classes, "cells": cells}
+        parts = runs_of(sizes.items())
         return cls(
             **parts,
             scores=slice(0, parts["novelty"].stop),
@@ -64,10 +68,14 @@ class EvidenceColumns:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A table's `cells` are binned. So many of them are `nullable`, as `InputForm` marks them."""
+
     whitenings: dict[str, Whitening]
     recognizer: Recognizer | None
     novelty: Novelty | None
     common_classes: list[int]
+    cells: Bins | None = None
+    nullable: int = 0
 
     @cached_property
     def _coordinate_widths(self) -> dict[str, int]:
@@ -82,9 +90,8 @@ class Scorer:
     @cached_property
     def columns(self) -> EvidenceColumns:
         odds = 1 + len(self.recognizer.corruptions) if self.recognizer else 0
-        return EvidenceColumns.of(
-            odds, bool(self.novelty), self._coordinate_widths, len(self.common_classes)
-        )
+        counts = len(self.common_classes), len(self.cells or ())
+        return EvidenceColumns.of(odds, bool(self.novelty), self._coordinate_widths, *counts)
 
     def describe(self, sensors: ChannelSummaries, values: torch.Tensor) -> Description:
         """Its `features` are what the recognizer learns from."""
@@ -94,7 +101,11 @@ class Scorer:
         common = sensors.outputs(values)[:, self.common_classes]
         # Rounding keeps equal examples tied, though arithmetic varies with the batch's size.
         fine = (torch.cat([distances, novelty, coordinates, common], 1) * 256).round() / 256
-        evidence = torch.cat([(odds * 32).round() / 32, fine], 1)
+        parts = [(odds * 32).round() / 32, fine]
+        if self.cells:
+            summaries = values[:, : len(self.cells) + self.nullable]
+            parts.append(self.cells(cells_in(summaries, self.nullable)).float())
+        evidence = torch.cat(parts, 1)
         of_input = 2 * len(self.whitenings[INPUT].mean) + 1 if INPUT in self.whitenings else 0
         inner = self.layer_distances(evidence)
         damage = soften(torch.column_stack([novelty / 2, 3 * inner.mean(1)]), 4)

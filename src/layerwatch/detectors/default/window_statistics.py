@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from layerwatch.detectors.calibration import Resampler
+from layerwatch.statistics.histograms import PooledCounts, bin_counts
 
 # Alternatives for a score's rank: a share of examples is drawn to the top, by this exponent.
 _CONTAMINATIONS = ((0.1, 0.1), (0.5, 0.2))
@@ -19,6 +20,8 @@ _NEW_CONTENT = ((0.15, 1.7, 2.1), (0.5, 1.4, 2.2))
 _LEFT = (0.05, 0.5)
 _WIDEST = 500
 _FEWEST_OUTLIERS = 8
+_COLUMNS_AT_ONCE = 32
+_MEDIAN_SQUARE = 0.455  # Of a standard normal value.
 
 
 @lru_cache(maxsize=8)
@@ -118,3 +121,18 @@ def outlier_p_value(clean: torch.Tensor, window: torch.Tensor) -> float:
 def chance_of_leading(clean: torch.Tensor, window: torch.Tensor) -> float:
     """That the window has so many scores above every clean one, whatever their law."""
     return (len(window) / (len(window) + len(clean))) ** int((window > clean.max()).sum())
+
+
+def cell_statistic(bins: torch.Tensor, size: int, resample: Resampler) -> torch.Tensor:
+    """How clearly some one column of a table has other counts in its bins."""
+    parts = []
+    for some in bins.round().long().split(_COLUMNS_AT_ONCE, 1):
+        pooled = PooledCounts(bin_counts(some), size)
+        places = pooled.used.flatten().cumsum(0).view(pooled.used.shape).T.gather(0, some) - 1
+        members = torch.zeros(len(some), int(pooled.used.sum())).scatter_(1, places, 1)
+        # In runs, some columns vary far more than others between clean windows.
+        found = pooled.surprises(
+            resample(members), lambda moves: (moves.median(0).values / _MEDIAN_SQUARE).clamp_min(1)
+        )
+        parts.append(found.logsumexp((1, 2)))
+    return torch.stack(parts).logsumexp(0)

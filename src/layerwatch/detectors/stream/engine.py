@@ -13,6 +13,7 @@ import torch
 from layerwatch.activations.network import Network
 from layerwatch.detectors.accuracy.estimate import AccuracyEstimate
 from layerwatch.detectors.accuracy.judge import hear
+from layerwatch.detectors.changes.measures import GROUPS, TOKENS
 from layerwatch.detectors.estimates import estimate_accuracy, estimates
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.repeats import REPEATS, RecentInputs, RepeatFilter
@@ -21,12 +22,12 @@ from layerwatch.detectors.stream.aftermath import ShiftFollower
 from layerwatch.detectors.stream.sequential_test import Guarantee, SequentialTest, Stretch
 from layerwatch.detectors.stream.state import Aftermath, Episode, StreamState
 from layerwatch.detectors.suspects import Suspects
-from layerwatch.detectors.verdict import findings, frozen_findings
+from layerwatch.detectors.verdict import differences, findings, frozen_findings
 from layerwatch.inputs.batch import Batch, join
 from layerwatch.statistics.sequential import ShiryaevRoberts
 
 _RECENT = 1000
-_KEPT = ("evidence", "correctness", "likeliest", "cluster")
+_KEPT = ("evidence", "correctness", "likeliest", "cluster", TOKENS, *GROUPS)
 # In examples that counted: how often the length of runs is learnt, and a known shift confirmed.
 _REVIEW, _CONFIRMATION = 512, 128
 _FORGETTING = 0.9
@@ -53,8 +54,12 @@ class StreamEngine:
         self._sums = state.sums or ShiryaevRoberts.empty(self.test.bets, state.examples)
 
     def snapshot(self) -> StreamState:
-        """The whole state, to resume from."""
-        return replace(self.state, sums=self._sums, inputs=self._repeats.state)
+        """The whole state, to resume from, without the words of the users' requests."""
+        state = replace(self.state, sums=self._sums, inputs=self._repeats.state)
+        episode = state.episode and replace(
+            state.episode, readings=_wordless(state.episode.readings)
+        )
+        return replace(state, recent=state.recent and _wordless(state.recent), episode=episode)
 
     @property
     def nearness(self) -> float:
@@ -182,7 +187,7 @@ class StreamEngine:
                 evidence = readings.tensors["evidence"][
                     torch.searchsorted(readings.rows, some.rows)
                 ]
-                suspects = suspects.add(self._fitted.scores(evidence), some)
+                suspects = suspects.add(self._fitted.scores(evidence), some, evidence)
         return suspects
 
     def alarm(self) -> Alarm | None:
@@ -198,13 +203,13 @@ class StreamEngine:
     def reconsidered(
         self, alarm: Alarm, network: Network, readings: Batch, inputs: Sequence[Batch]
     ) -> Alarm:
-        """With the estimates that a judge gives, from `readings` of the shift and their inputs."""
-        if alarm.resembles == REPEATS or not (
-            heard := hear(network, self._fitted, readings, inputs)
-        ):
+        """With what the shift's whole `readings` say, and the estimates that a judge gives."""
+        if alarm.resembles == REPEATS:
             return alarm
-        independent = min(len(readings), alarm.independent)
-        found = estimates(self._fitted, True, readings, independent, self._tolerance, heard)
+        fitted, independent = self._fitted, min(len(readings), alarm.independent)
+        found = differences(fitted, True, readings, independent, self._tokenizer)
+        if heard := hear(network, fitted, readings, inputs):
+            found |= estimates(fitted, True, readings, independent, self._tolerance, heard)
         return replace(alarm, **found)
 
     def quiet_result(self, readings: Batch) -> Result:
@@ -225,6 +230,7 @@ class StreamEngine:
         )
         independent = min(len(readings), math.ceil(runs))
         found |= estimates(fitted, shifted, readings, independent, self._tolerance)
+        found |= differences(fitted, shifted, readings, independent, self._tokenizer)
         return found | {"scores": fitted.scores(evidence).numpy(), "independent": independent}
 
     def accuracy(self) -> AccuracyEstimate | None:
@@ -237,3 +243,8 @@ class StreamEngine:
             recent.take(recent.rows >= episode.readings.rows[0]) if episode and shifted else recent
         )
         return estimate_accuracy(self._fitted, shifted, since, self._tolerance)
+
+
+def _wordless(readings: Batch) -> Batch:
+    blank = {key: torch.full_like(x, -1) for key, x in readings.tensors.items() if key == TOKENS}
+    return replace(readings, tensors=readings.tensors | blank)

@@ -13,7 +13,9 @@ from layerwatch.activations.live_hooks import Capture, LiveHooks, moments_of
 from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import require_finite
 from layerwatch.detectors.accuracy.estimate import ACCURACY, AccuracyEstimate, require_tolerance
+from layerwatch.detectors.changes.measures import take_measures
 from layerwatch.detectors.fitted import FittedDetector
+from layerwatch.detectors.given import one_batch
 from layerwatch.detectors.repeats import content_prints
 from layerwatch.detectors.result import Alarm
 from layerwatch.detectors.stream import forking
@@ -86,8 +88,16 @@ class Monitor:
         self.close()
 
     def run(self, batch: Any) -> Any:
-        """Call the detector's `forward` on a tensor or a dict of them, and watch that call."""
-        return self._live.run(batch)
+        """Run the model on a batch, through any `forward` of the detector's, and watch that call.
+
+        Args:
+            batch: A tensor, a dict of them, or a data frame. With no model, also an array.
+
+        Returns:
+            The model's output, or None if there is no model.
+        """
+        output = self._live.run(one_batch(self._network, self._fitted, batch))
+        return output if self._fitted.model else None
 
     def close(self) -> None:
         """Take the hooks off the model, and judge what is pending."""
@@ -246,19 +256,21 @@ class Monitor:
         if (versions := weight_versions(self._network)) != self._versions:
             self._fitted.identity.require(self._network)
             self._versions = versions
-        inputs, parts = [], []
+        form, sensors, inputs, parts = self._fitted.form, self._sensors, [], []
         for group in alike.values():
-            inputs.append(join([batch for batch, _ in group]))
-            moments = moments_of(self._sensors, [capture for _, capture in group])
-            parts.append(self._sensors.assemble(self._fitted.form, inputs[-1].tensors, moments))
-        rows, order = torch.cat([batch.rows for batch in inputs]).sort()
-        values = torch.cat([part.cpu() for part in parts])[order]
-        prints = torch.cat([content_prints(self._fitted.form, batch) for batch in inputs])[order]
+            inputs.append(batch := join([batch for batch, _ in group]))
+            moments = moments_of(sensors, [capture for _, capture in group])
+            values = sensors.assemble(form, batch.tensors, moments).cpu()
+            found = {"values": values, "prints": content_prints(form, batch)}
+            found |= take_measures(form, sensors, batch, values) if self._fitted.profile else {}
+            parts.append(Batch(found, batch.rows))
+        sensed = join(parts).in_order()
         try:
-            require_finite(self._sensors, values, rows)
+            require_finite(sensors, sensed.tensors["values"], sensed.rows)
         except InputError as error:
             self._report(error)
-            finite = values.isfinite().all(1)
-            values, rows, prints = values[finite], rows[finite], prints[finite]
-        readings = Batch(self._fitted.reduce(values) | {"prints": prints}, rows)
-        return self._engine.add(readings, inputs) if len(rows) else []
+            sensed = sensed.take(sensed.tensors["values"].isfinite().all(1))
+        readings = Batch(
+            sensed.tensors | self._fitted.reduce(sensed.tensors["values"]), sensed.rows
+        )
+        return self._engine.add(readings, inputs) if len(sensed) else []

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from layerwatch.errors import InputError, unknown, with_settings
-from layerwatch.files.delimited import column_key
+from layerwatch.files.names import column_key
 from layerwatch.files.text import read_text
 
 _WORDS = dict.fromkeys(("yes", "y", "true", "1"), True)

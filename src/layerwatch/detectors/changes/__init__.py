@@ -1,0 +1,1 @@
+"""Say what changed in a window, in the terms of its own data."""

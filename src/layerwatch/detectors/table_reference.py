@@ -1,0 +1,62 @@
+"""Make a reference of a data frame."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from layerwatch.activations.network import Network
+from layerwatch.activations.stand_in import StandIn
+from layerwatch.detectors.fitted import FittedDetector, Settings
+from layerwatch.detectors.fitting import Fitting
+from layerwatch.detectors.given import as_frame, column_or_values
+from layerwatch.detectors.reference import Reference
+from layerwatch.detectors.table_layouts import fills_for, reference_rows
+from layerwatch.detectors.tables import TableRows
+from layerwatch.files.preparation import Preparation
+from layerwatch.inputs.cells import Frame
+from layerwatch.inputs.layout import Column
+from layerwatch.inputs.roles import is_embedding
+
+
+def fit_on_table(
+    network: Network,
+    settings: Settings,
+    frame: Frame,
+    given: Reference,
+    chosen: Sequence[str] | None,
+    predictions: Sequence[str] | None,
+) -> tuple[Network, FittedDetector]:
+    """The detector and its network, which is new if it is a stand-in."""
+    labels = column_or_values(frame, given.labels, "labels")
+    groups = column_or_values(frame, given.groups, "groups")
+    apart = [frame[one].name for one in (given.labels, given.groups) if isinstance(one, str)]
+    rows = reference_rows(Frame(frame.data.drop(columns=apart)), network, chosen, predictions)
+    layout, own = rows.layout, settings
+    if network.name is None:
+        rows = replace(rows, network=(network := Network(StandIn(layout))))
+        kind = "embedding" if is_embedding(layout) else "table"
+        own = replace(own, kind=own.kind or kind, output=own.output or _logged_output(rows))
+    elif rows.number_type != "float" and len(layout.scalars) == len(layout.columns):
+        own = replace(own, kind=own.kind or "table")
+    names = [column.name for column in layout.columns]
+    anomalies = given.anomalies
+    if anomalies is not None and (expected := as_frame(anomalies, network, names)) is not None:
+        anomalies = replace(rows, frame=expected)
+    parts = Preparation(columns=names), given.classes, layout, fills_for(rows)
+    reference = Reference(rows, labels, anomalies, groups, *parts)
+    fitted = Fitting({"": own.method}, own).fit(network, reference)[1][""]
+    if (profile := fitted.profile) and (previews := rows.previews(profile.rows)):
+        profile = replace(profile, ordinary=previews)
+    return network, replace(fitted, settings=settings, layout=layout, profile=profile)
+
+
+def _logged_output(rows: TableRows) -> str:
+    if not (names := rows.layout.predictions):
+        return "other"
+    values = rows.frame.encode([Column(name) for name in names])
+    if np.nanmin(values) < 0 or np.nanmax(values) > 1:
+        return "regression"
+    if len(names) == 1:
+        return "binary_probability"
+    return "probabilities" if np.nanmax(abs(values.sum(1) - 1)) < 0.02 else "multi_label"

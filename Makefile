@@ -32,7 +32,7 @@ test-slow: .venv/installed-all
 	$(BIN)/pytest -m slow
 
 # The peers need other versions of NumPy and have their own licences, so each lives apart.
-peers: .venv-alibi/installed .venv-dataeval/installed
+peers: .venv-alibi/installed .venv-dataeval/installed .venv-evidently/installed .venv-nannyml/installed
 
 .venv-%/installed: benchmarks/%-requirements.txt
 	$(PYTHON) -m venv $(@D)

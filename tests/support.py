@@ -34,6 +34,19 @@ def cnn(channels=1):
     )
 
 
+def listener():
+    return _fixed(
+        lambda: nn.Sequential(
+            nn.Unflatten(1, (1, -1)),
+            nn.Conv1d(1, 8, 16, 8),
+            nn.ReLU(),
+            nn.AdaptiveAvgPool1d(1),
+            nn.Flatten(),
+            nn.Linear(8, 3),
+        )
+    )
+
+
 def sentences(words, count, seed):
     generator = random.Random(seed)
     return [" ".join(generator.choices(words, k=generator.randint(3, 20))) for _ in range(count)]

@@ -12,9 +12,12 @@ from layerwatch import Detector, InputError
 
 @pytest.mark.parametrize("rows", [torch.arange(300).repeat(4), torch.arange(1200) ** 2 % 397 % 300])
 def test_copies_in_the_reference_raise_no_false_alarms(rows):
-    reference = torch.randn(300, 8)[rows]
-    detector = Detector(mlp()).fit(reference)
-    assert np.mean([detector.test(torch.randn(20, 8)).shifted for _ in range(60)]) < 0.15
+    alarms = []
+    for _ in range(4):  # One so small a reference may be unlucky.
+        reference = torch.randn(300, 8)[rows]
+        detector = Detector(mlp()).fit(reference)
+        alarms += [detector.test(torch.randn(20, 8)).shifted for _ in range(20)]
+    assert np.mean(alarms) < 0.13
     assert detector.test(torch.randn(20, 8) + 2).shifted
     once, window = Detector(mlp()).fit(iter(reference.split(100))), torch.randn(20, 8)
     assert once.test(window).p_value == detector.test(window).p_value

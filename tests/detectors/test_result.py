@@ -63,7 +63,7 @@ def test_text_json_and_page_agree_and_markup_stays_text(image_detector, images, 
     assert stored["suspects"][0]["name"] == names[result.scores.argmax()]
     assert str(result).startswith("Shift detected in 100 examples")
     for page in result.to_html(), result._repr_html_():
-        assert page.count("data:image/png") == 12
+        assert page.count("data:image/png") == 12 + len(result.ordinary)
         assert "<script>" not in page
         assert "&lt;script&gt;" in page
 

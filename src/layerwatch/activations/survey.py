@@ -74,7 +74,9 @@ def survey(network: Network, probe: Batch, time_first: bool) -> Survey:
 
         def listen(layer: str, output: Any) -> None:
             if layer in readable and (found := main_tensor(output)):
-                note((layer, calls[layer]), found[0])
+                tensor, real = found
+                # Its own padding would follow the longest of the example's neighbours.
+                note((layer, calls[layer]), tensor if real is None else tensor[:, real[1]])
             calls[layer] += 1
 
         batch = probe.take(torch.tensor(rows) % len(probe))

@@ -173,6 +173,8 @@ class Detector:
             names = file_names(batch) if ids is None else column_or_values(frame, ids, "ids")
             window = read_window(network, fitted, rows or batch, worth_keeping(fitted))
             require_one_each("ids", names, len(window.scores))
+            if rows and fitted.profile:
+                fitted = replace(fitted, profile=fitted.profile.with_labels(rows.new_labels()))
             result = judge_window(network, fitted, window, codes, tolerance)
         return (in_own_terms(result, rows) if rows else result).named(names)
 

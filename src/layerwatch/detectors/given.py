@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from layerwatch.detectors.tables import TableRows
     from layerwatch.inputs.cells import Frame
 
-_SHOWN_CATEGORIES = 3
-
 
 def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) -> "Frame | None":
     """A table of any library. With no model, also records, and an array that is no embedding.
@@ -102,18 +100,10 @@ def file_names(data: Any) -> list[str] | None:
 
 
 def in_own_terms(result: Result, rows: "TableRows") -> Result:
-    """With the table's ids and its whole rows, and with the names of its new categories."""
-    changes = list(result.changes)
-    for at, change in enumerate(changes):
-        if change in result.clear_changes and (new := rows.new_categories(change.name)):
-            listed = ", ".join(new[:_SHOWN_CATEGORIES]) + " and more" * (
-                len(new) > _SHOWN_CATEGORIES
-            )
-            changes[at] = replace(change, summary=f"{change.summary}; new: {listed}")
+    """With the table's ids and its whole rows."""
     named = [change.name for change in result.clear_changes]
     return replace(
         result,
-        changes=changes,
         suspect_names=rows.names(result.suspects) or result.suspect_names,
         previews=rows.previews(result.suspects, named) or result.previews,
     )

@@ -23,6 +23,7 @@ from layerwatch.inputs.roles import (
     TIMESTAMP,
     infer_column,
     infer_layout,
+    is_embedding,
     is_logged_answer,
 )
 
@@ -44,6 +45,8 @@ def reference_rows(
     found = infer_layout(frame, chosen, predictions)
     if network.encoder:
         return TableRows(frame, _text_layout(frame, found, chosen), network)
+    if not (network.processor or is_embedding(found)):  # The text is then no cause of a shift.
+        found = replace(found, text=None)
     if not network.name or network.processor:
         if not (columns := [one for one in found.columns if one.role != TEXT]):
             raise InputError(f"The table has no column to test. It has only {found.left_out}.")
@@ -53,7 +56,7 @@ def reference_rows(
     failures = []
     for layout in _candidates(frame, found, chosen):
         rows = TableRows(frame, layout, network)
-        values = rows.inputs(Frame(frame.data.iloc[:_PROBED]))[PLAIN]
+        values = rows.inputs(frame.rows(slice(_PROBED)))[PLAIN]
         for number_type in ["float"] + ["integer"] * bool((values == values.round()).all()):
             try:
                 _output(rows.taking(number_type), np.arange(min(_PROBED, len(frame))))
@@ -100,12 +103,12 @@ def fills_for(rows: TableRows) -> torch.Tensor | None:
         empty = np.any([is_empty(rows.frame[column.name]) for column in layout.columns], 0)
         if not empty.any() or not _output(rows, np.flatnonzero(empty)[:_PROBED]).isfinite().all():
             return None
-    sample = Frame(rows.frame.data.iloc[:: 1 + len(rows.frame) // 2000]).encode(layout.columns)
+    sample = rows.frame.rows(slice(0, None, 1 + len(rows.frame) // 2000)).encode(layout.columns)
     return torch.from_numpy(sample).reshape(len(sample), -1).nanmedian(0).values.nan_to_num(0)
 
 
 def _output(rows: TableRows, some: np.ndarray) -> torch.Tensor:
-    network, values = rows.network, rows.inputs(Frame(rows.frame.data.iloc[some]))[PLAIN]
+    network, values = rows.network, rows.inputs(rows.frame.rows(some))[PLAIN]
     batch = Batch({PLAIN: torch.from_numpy(values).contiguous()}, torch.from_numpy(some))
     with network.undisturbed(seed=0):
         found = main_tensor(network.run(network.place(batch)))

@@ -20,6 +20,7 @@ from layerwatch.inputs.layout import CATEGORY, TEXT, VECTOR, Column, Layout, cat
 
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 8192
 _LONGEST_CELL, _LONGEST_TEXT = 200, 2000
+_MOST_NEW = 10_000
 _NUMBER_TYPES = {"integer": np.int64, "uint8": np.uint8}
 
 
@@ -44,7 +45,7 @@ class TableRows:
         step = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // self.layout.width))
         for start in range(0, len(self.frame), step):
             try:
-                yield from self._items(Frame(self.frame.data.iloc[start : start + step]))
+                yield from self._items(self.frame.rows(slice(start, start + step)))
             except RowError as error:
                 raise RowError(start + error.row, error.cause) from error
 
@@ -107,21 +108,18 @@ class TableRows:
             return [_cell(cell, _LONGEST_TEXT) for cell in self.frame[layout.text].iloc[rows]]
         shown = set(itertools.islice(dict.fromkeys([*first, *names]), SHOWN_CELLS)) & {*names}
         places = [at for at, name in enumerate(self.frame.names) if name in shown]
-        cells = self.frame.data.iloc[rows, places].astype(object)
-        found: list[Preview] = [
-            {str(name): _cell(cell) for name, cell in row.items()} for _, row in cells.iterrows()
-        ]
+        names, cells = self.frame.names, self.frame.data.take(rows).to_numpy(object)
+        found: list[Preview] = [{names[at]: _cell(row[at]) for at in places} for row in cells]
         return found if places else None
 
-    def new_categories(self, name: str) -> list[str]:
-        """Those of a column that the reference lacks, the commonest first."""
-        column = next((one for one in self.layout.columns if one.name == name), None)
-        if column is None or column.role != CATEGORY or not column.knows_all:
-            return []
-        places, names = categories(self.frame[name])
-        counts = np.bincount(places + 1, minlength=len(names) + 1)[1:]
-        ranked = (names[at] for at in np.argsort(-counts, kind="stable") if counts[at])
-        return [one for one in ranked if str(category_code(one)) not in column.labels]
+    def new_labels(self) -> dict[str, dict[str, str]]:
+        """For each column, what to call each category by its code, if the reference lacks it."""
+        found = {}
+        for column in (one for one in self.layout.columns if one.role == CATEGORY):
+            note = " (new)" * column.knows_all
+            names = categories(self.frame[column.name])[1][:_MOST_NEW]
+            found[column.name] = {str(category_code(name)): name + note for name in names}
+        return found
 
     def taking(self, number_type: str) -> "TableRows":
         return replace(self, number_type=number_type)

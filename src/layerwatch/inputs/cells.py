@@ -1,5 +1,6 @@
 """Turn the cells of a data frame into numbers. An empty cell becomes NaN."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from layerwatch.files.names import EMPTY_WORDS, column_key
 from layerwatch.inputs.layout import CATEGORY, DATE, VECTOR, Column, category_code
 
 ISO = "ISO8601"
+_BOOLEANS = {"true": "1", "false": "0"}
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d*)?")
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -23,6 +26,7 @@ class Frame:
     def __init__(self, data: pd.DataFrame, kept: Sequence[str] | None = None) -> None:
         self.kept = kept
         self.data, self.names = data, [str(name) for name in data.columns]
+        self._columns: dict[int, pd.Series] = {}
         self._places: dict[str, list[int]] = {}
         for at, name in enumerate(self.names):
             self._places.setdefault(column_key(name), []).append(at)
@@ -39,7 +43,13 @@ class Frame:
         places = self._places[column_key(name)]
         if len(exact := [at for at in places if self.names[at] == name] or places) > 1:
             raise InputError(f"The table has {len(exact)} columns named {name!r}.")
-        return self.data.iloc[:, exact[0]]
+        if exact[0] not in self._columns:
+            self._columns[exact[0]] = self.data.iloc[:, exact[0]]
+        return self._columns[exact[0]]
+
+    def rows(self, some: slice | np.ndarray) -> "Frame":
+        whole = isinstance(some, slice) and some.indices(len(self)) == (0, len(self), 1)
+        return self if whole else Frame(self.data.iloc[some])
 
     def encode(self, columns: list[Column], dtype: Any = np.float32) -> np.ndarray:
         """One row of values for each row. A lone column of arrays keeps their shape."""
@@ -79,7 +89,7 @@ def numbers(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind == "m":
         cells = cells.dt.total_seconds()
     elif cells.dtype.kind not in "biuf":
-        text = cells.astype(str).str.strip().str.lower().replace({"true": "1", "false": "0"})
+        text = cells.astype(str).str.strip().str.lower().replace(_BOOLEANS)
         cells = pd.to_numeric(text.astype(object), errors="coerce")
     return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
 
@@ -98,14 +108,16 @@ def days(cells: pd.Series, written: str | None) -> np.ndarray:
 
 def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's place among the names, or -1 if it is empty. 1, 1.0 and "1" have one name."""
-    places, distinct = pd.factorize(cells)
-    distinct = pd.Series(distinct, dtype=object)
-    names = [
-        str(cell).strip() if np.isnan(number) else f"{number:.15g}"
-        for cell, number in zip(distinct, numbers(distinct), strict=True)
-    ]
+    places, distinct = pd.factorize(cells.array)
+    names = [_category(cell) for cell in np.asarray(distinct).tolist()]
     blank = np.array([not name for name in names] + [True])
     return np.where(blank[places], -1, places), names
+
+
+def _category(cell: Any) -> str:
+    text = str(cell).strip()
+    plain = _BOOLEANS.get(text.lower(), text)
+    return f"{float(plain):.15g}" if _PLAIN_NUMBER.fullmatch(plain) else text
 
 
 def vectors(cells: pd.Series, dtype: Any) -> np.ndarray:

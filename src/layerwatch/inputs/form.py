@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from layerwatch.errors import InputError, RowError, unknown
-from layerwatch.inputs.batch import ASIDES, EMPTY, MASK, REAL, Batch, Tensors, join, mask_of
+from layerwatch.inputs.batch import ASIDES, EMPTY, MASK, REAL, SOUND, Batch, Tensors, join, mask_of
 from layerwatch.inputs.embedding import Embedding
 from layerwatch.inputs.image import Image
 from layerwatch.inputs.kind import Kind
@@ -69,6 +69,8 @@ class InputForm:
         }
         shape, number_type = tuple(tensors[main].shape[1:]), _number_type(tensors[main])
         fixed = len(shapes[main]) == 1 and Padding.among(tensors, main, ()) is None
+        if SOUND in batches[0].tensors:
+            name = name or "signal"
         name = name or next(n for n in KINDS if KINDS[n](shape).recognises(number_type, fixed))
         if needed := (kind := KINDS[name](shape)).objection(number_type):
             raise InputError(

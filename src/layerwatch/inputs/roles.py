@@ -243,7 +243,7 @@ def _calibrated_to(frame: Frame, output: str, columns: dict[str, Column]) -> str
     for name, column in columns.items():
         if name == output or column.role not in (NUMBER, CATEGORY) or is_logged_answer(name):
             continue
-        if np.isin(values := numbers(frame[name]), (0, 1)).all():
+        if frame[name].nunique() == 2 and np.isin(values := numbers(frame[name]), (0, 1)).all():
             gaps = [abs((values - chances)[part].mean()) for part in parts]
             follows = _correlation(values, chances) * len(values) ** 0.5 > 5
             if follows and np.mean(gaps) < _MISCALIBRATION:

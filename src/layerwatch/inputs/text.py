@@ -50,7 +50,7 @@ class Text(Kind):
         )
         length = real.sum(1).clamp_min(1)
         sizes = ids.abs().log1p() * real
-        ordered = ids.where(real > 0, ids.amin(1, keepdim=True).where(real[:, :1] == 0, ids[:, :1]))
+        ordered = ids.where(real > 0, ids.gather(1, real.argmax(1, keepdim=True)))
         distinct = 1 + (ordered.sort(1).values.diff(dim=1) != 0).sum(1)
         moments = [sizes.pow(power).sum(1) / length for power in (1, 2)]
         return torch.stack([length.log(), distinct / length, *moments], 1)

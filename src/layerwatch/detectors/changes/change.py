@@ -47,7 +47,7 @@ def describe_change(
     moved: bool,
 ) -> Change:
     """From both sides' values. `moved` says that their ranks differ clearly."""
-    old, new = (one[~np.isnan(one)] for one in (before, after))
+    old, new = (np.sort(one[~np.isnan(one)]) for one in (before, after))
     empty = 1 - len(old) / len(before), 1 - len(new) / len(after)
     values, counts = np.unique(np.concatenate([old, new]), return_counts=True)
     sizes = len(before), len(after)
@@ -79,8 +79,12 @@ def describe_change(
     return Change(column.name, subject, evidence, "; ".join(parts), labels, earlier, later, ranges)
 
 
-def _counts(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    return np.bincount(np.searchsorted(among, values), minlength=len(among))
+def _quantiles(ordered: np.ndarray, *levels: float) -> list[float]:
+    return [float(ordered[int(level * len(ordered))]) for level in levels]
+
+
+def _counts(ordered: np.ndarray, among: np.ndarray) -> np.ndarray:
+    return np.diff(np.searchsorted(ordered, among, "right"), prepend=0)
 
 
 def _clarity(shares: np.ndarray, sizes: tuple[int, int]) -> np.ndarray:
@@ -106,7 +110,7 @@ def _histogram(
     column: Column, old: np.ndarray, new: np.ndarray, sizes: tuple[int, int]
 ) -> tuple[list[str], np.ndarray]:
     """Bars of equal width. The outer two also hold the few values beyond them."""
-    ends = np.array([np.quantile(one, (0.01, 0.99)) for one in (old, new) if len(one)], float)
+    ends = np.array([_quantiles(one, 0.01, 0.99) for one in (old, new) if len(one)])
     low, high = ends.min(), ends.max()
     if whole := all((one == one.round()).all() for one in (old, new)):
         low = np.floor(low)
@@ -120,13 +124,13 @@ def _histogram(
 def _numbers(column: Column, old: np.ndarray, new: np.ndarray, moved: bool) -> list[str]:
     if not len(old) or not len(new):
         return []
-    both = np.array([np.quantile(one, (0.05, 0.5, 0.95)) for one in (old, new)], float)
+    both = np.array([_quantiles(one, 0.05, 0.5, 0.95) for one in (old, new)])
     (low, middle, high), (new_low, new_middle, new_high) = (map(column.show, one) for one in both)
     (gap_low, gap, gap_high) = abs(both[1] - both[0])
     if middle != new_middle and (
         moved and gap > (gap_low + gap_high) / 8 or gap_low + gap_high <= 2 * gap
     ):
         return [f"median from {middle} to {new_middle}"]
-    if (low, high) == (new_low, new_high):
+    if (low, high) == (new_low, new_high) or (moved and middle == new_middle):
         return [f"mean from {column.show(old.mean())} to {column.show(new.mean())}"]
     return [f"nine in ten lie between {new_low} and {new_high}, against {low} and {high} before"]

@@ -62,6 +62,7 @@ def name_measures(
 ) -> dict[str, list[Column]]:
     """The measures of every group that such inputs could have."""
     labels = {str(at): name for at, name in enumerate(classes or ())}
+    logged = layout and {*layout.predictions} & {one.name for one in layout.columns}
     names = {
         SOUND: SOUND_PROPERTIES,
         PROPERTIES: form.kind.properties(torch.zeros(1, form.main_width)),
@@ -72,7 +73,9 @@ def name_measures(
         ROW: layout.scalars if layout else [],
         CELLS: _cells(form, layout) if form.kind.has_columns else [],
         TEXT: WRITING,
-        ANSWER: [Column("answer", CATEGORY, labels=labels), Column("confidence (%)")],
+        ANSWER: []
+        if logged
+        else [Column("answer", CATEGORY, labels=labels), Column("confidence (%)")],
     }
 
 

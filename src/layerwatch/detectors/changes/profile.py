@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,24 @@ class Profile:
             if key in clean.tensors and names[key]
         }
         return cls(histograms, Vocabulary.of(texts) if texts else None, dependence, [], [])
+
+    def with_labels(self, labels: Mapping[str, Mapping[str, str]]) -> "Profile":
+        """With names for further codes of these columns."""
+
+        def named(one: Column) -> Column:
+            return (
+                replace(one, labels={**labels[one.name], **one.labels})
+                if one.name in labels
+                else one
+            )
+
+        groups = {
+            key: replace(group, columns=[*map(named, group.columns)])
+            if key in (ROW, CELLS)
+            else group
+            for key, group in self.groups.items()
+        }
+        return replace(self, groups=groups)
 
     def compare(
         self, window: Batch, independent: int, shifted: bool, tokenizer: Any

@@ -11,8 +11,9 @@ from layerwatch import Detector
 from layerwatch.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Its example needs a finished run, so the pipeline's own test runs it.
-WITH_PYTHON = [one for one in PAGES if "```python" in one.read_text() and one.name != "pipeline.md"]
+# These need a finished run or pretrained models, so other tests run them.
+ELSEWHERE = "pipeline.md", "models.md"
+WITH_PYTHON = [one for one in PAGES if "```python" in one.read_text() and one.name not in ELSEWHERE]
 
 
 def name(page):

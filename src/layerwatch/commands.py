@@ -10,6 +10,7 @@ from layerwatch.activations.network import choose_device
 from layerwatch.detectors.detector import Detector
 from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError, RowError
+from layerwatch.files.images import ImageFiles
 from layerwatch.files.inputs import Inputs, open_inputs
 from layerwatch.files.labels import read_class_names, read_labels
 from layerwatch.files.preparation import Preparation
@@ -49,10 +50,10 @@ def fit(
     detector = Detector(**_parts(loaded), **settings)
     text = loaded is not None and loaded.tokenizer is not None
     chosen = replace(loaded.preparation if loaded else Preparation(), **preparation)
-    inputs = open_inputs(reference, chosen, text, groups, labels)
+    inputs = _open(loaded, reference, chosen, text, groups, labels)
     truth = None if labels is None else read_labels(labels, reference, inputs.names)
     names = None if classes is None else read_class_names(classes)
-    own = None if anomalies is None else open_inputs(anomalies, inputs.preparation, text).examples
+    own = None if anomalies is None else _open(loaded, anomalies, inputs.preparation, text).examples
     named: dict[str, Any] = {"columns": chosen.columns, "predictions": predictions}
     with _naming_rows(reference, inputs):
         fitted = detector.fit(inputs.examples, truth, own, inputs.groups, names, **named).fitted
@@ -74,11 +75,19 @@ def check(
     fitted = detector.fitted
     text = (loaded is not None and loaded.tokenizer is not None) or fitted.tokenizer is not None
     preparation = fitted.preparation or (loaded.preparation if loaded else Preparation())
-    inputs = open_inputs(window, preparation, text, groups)
+    inputs = _open(loaded, window, preparation, text, groups)
     own_ids = fitted.layout and fitted.layout.ids in getattr(inputs.examples, "columns", ())
     with _naming_rows(window, inputs):
         ids = None if own_ids else inputs.names
         return detector.test(inputs.examples, inputs.groups, tolerance, ids=ids)
+
+
+def _open(loaded: LoadedModel | None, *arguments: Any) -> Inputs:
+    """A model's own processor takes image files as they are."""
+    inputs = open_inputs(*arguments)
+    if loaded and loaded.processor and isinstance(inputs.examples, ImageFiles):
+        return replace(inputs, examples=list(inputs.examples.paths))
+    return inputs
 
 
 def _parts(loaded: LoadedModel | None) -> dict[str, Any]:

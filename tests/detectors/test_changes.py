@@ -5,10 +5,12 @@ import re
 from datetime import date
 
 import numpy as np
+import pytest
 import soundfile
 import torch
 from click.testing import CliRunner
 from PIL import Image
+from project_support import pictures_shown
 from support import CHAT, NEWS, cnn, frames, listener, mlp, sentences, text_model, tokenizer
 from torch.nn import functional
 
@@ -26,9 +28,17 @@ def test_images_are_darker_or_blurred(image_detector, digits):
     dark = named(image_detector.test(images / 2))
     assert dark.keys() == {"brightness", "contrast"}
     middle = images.mean((1, 2, 3)).quantile(0.5, interpolation="higher") / 2
-    assert dark["brightness"].summary.endswith(f"{middle:.3g}")
+    assert dark["brightness"].summary.endswith(f"{middle:.1%}")
     assert "sharpness" in named(image_detector.test(functional.avg_pool2d(images, 3, 1, 1)))
     assert not image_detector.test(images).clear_changes
+
+
+def test_a_normalised_image_is_shown_and_measured_as_it_was(digits):
+    images = digits.images[:330] / 255
+    result = Detector(cnn()).fit(4 * images[:300] - 1).test(4 * images[300:] / 5 - 1)
+    original = digits.images[300 + result.suspects[0], 0].numpy()
+    np.testing.assert_allclose(result.previews[0][..., 0], original / 5, atol=1)
+    assert re.fullmatch(r"median from 1\d\.\d% to 2\.\d%", named(result)["brightness"].summary)
 
 
 def test_suspects_are_grouped_beside_ordinary_examples(image_detector, digits):
@@ -105,3 +115,11 @@ def test_the_size_of_image_files(tmp_path):
     result = Detector(cnn(3), processor=scaled).fit(pictures(64, 80)).test(pictures(20, 20))
     assert named(result)["width (pixels)"].summary.startswith("20 from 0% to 100%")
     assert result.suspect_names[0].endswith(f"20-{result.suspects[0]}.png")
+
+
+@pytest.mark.slow
+def test_the_pages_show_in_a_browser(image_detector, table_detector, digits, tmp_path):
+    image_detector.test(1 - digits.images[700:760] / 255).to_html(tmp_path / "images.html")
+    table_detector.test(torch.randn(99, 8) + 1).to_html(tmp_path / "table.html")
+    assert pictures_shown(tmp_path / "images.html", tmp_path) == 18
+    assert pictures_shown(tmp_path / "table.html", tmp_path) == 0

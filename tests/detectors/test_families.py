@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from click.testing import CliRunner
 from PIL import Image
 from sentence_transformers import SentenceTransformer
 from support import CHAT, NEWS, mlp, sentences, text_model, tokenizer
@@ -11,8 +12,10 @@ from torch import nn
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
 from torchvision.models import detection, segmentation
+from torchvision.transforms.functional import to_pil_image
 
 from layerwatch import Detector, InputError
+from layerwatch.cli import main
 
 
 def watched_evidence(detector, serve):
@@ -181,3 +184,32 @@ def test_a_huge_text_or_photo_is_read_in_part(writer, tmp_path):
 
     Detector(mlp(), processor=scaled).fit(torch.rand(40, 8)).test(tmp_path / "huge.jpg")
     assert 0 < max(sizes) < 2e7
+
+
+SERVING = """
+import transformers as hf
+
+config = hf.ViTConfig(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=32)
+hf.set_seed(0)
+model, steps = hf.ViTForImageClassification(config), hf.ViTImageProcessor(size=32)
+pipeline = hf.pipeline("image-classification", model, image_processor=steps, device="cpu")
+
+
+def boxes():
+    from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn as build
+
+    hf.set_seed(0)
+    return build(weights_backbone=None, min_size=48, max_size=64, rpn_post_nms_top_n_test=2)
+"""
+
+
+@pytest.mark.parametrize("name", ["pipeline", "boxes"])
+def test_the_command_takes_a_pipeline_or_a_detector(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "serving.py").write_text(SERVING)
+    for folder, images in ("usual", photos(30)), ("dark", photos(10, 0.2)):
+        (tmp_path / folder).mkdir()
+        for at, image in enumerate(images):
+            to_pil_image(image).save(f"{folder}/{at}.png")
+    assert CliRunner().invoke(main, f"fit usual --model serving.py:{name}").exit_code == 0
+    assert "brightness" in CliRunner().invoke(main, f"check dark --model serving.py:{name}").stdout

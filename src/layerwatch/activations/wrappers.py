@@ -16,13 +16,16 @@ class Served(NamedTuple):
     processor: Any = None
 
 
+def is_served(given: Any) -> bool:
+    model = given.model if hasattr(given, "preprocess") and hasattr(given, "task") else given
+    return isinstance(model, nn.Module)
+
+
 def unwrap(served: Any) -> Served:
     """Take a module, a SentenceTransformer or a Hugging Face pipeline."""
     if isinstance(served, nn.Module):
         return Served(served, served.tokenizer if is_sentence_encoder(served) else None)
-    if not (
-        isinstance(getattr(served, "model", None), nn.Module) and hasattr(served, "preprocess")
-    ):
+    if not is_served(served):
         raise InputError(
             "The model must be a torch.nn.Module or a Hugging Face pipeline, not a "
             f"{type(served).__name__}. To test the data alone, use Detector() with no model."

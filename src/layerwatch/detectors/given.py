@@ -1,5 +1,6 @@
 """Take what the user gave. pandas is slow to import, so that waits until a table comes."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -96,7 +97,10 @@ def file_names(data: Any) -> list[str] | None:
     if isinstance(data, Path) and data.is_dir():
         return [path.relative_to(data).as_posix() for path in media_paths(data)]
     are_files = isinstance(data, list | tuple) and all(isinstance(one, Path) for one in data)
-    return [str(path) for path in data] if are_files else None
+    if not are_files or not data:
+        return None
+    folder = os.path.commonpath([path.absolute().parent for path in data])
+    return [path.absolute().relative_to(folder).as_posix() for path in data]
 
 
 def in_own_terms(result: Result, rows: "TableRows") -> Result:

@@ -28,7 +28,8 @@ from layerwatch.errors import InputError
 from layerwatch.files.preparation import Preparation
 from layerwatch.inputs.batch import Batch
 from layerwatch.inputs.form import InputForm
-from layerwatch.inputs.layout import Column, Layout
+from layerwatch.inputs.image import Image
+from layerwatch.inputs.layout import Layout
 from layerwatch.progress import progress
 
 _SMALLEST_REFERENCE, _FEWEST_GROUPS = 20, 5
@@ -83,15 +84,14 @@ def read_reference(
     truth = checked(clean.rows, values) if checked else None
     parts = rows, split.groups, seen, split.run_length, repeats, truth, reference.preparation, names
     readings = Readings(form, sensors, values[chosen], values[~chosen], {}, *parts)
-    measures = name_measures(form, reference.layout, names)
-    profile = _profile(network, readings, measures, clean, chosen, originals)
+    profile = _profile(network, readings, reference.layout, clean, chosen, originals)
     return replace(readings, profile=profile), originals, sample.size
 
 
 def _profile(
     network: Network,
     readings: Readings[Any],
-    measures: dict[str, list[Column]],
+    layout: Layout | None,
     clean: Batch,
     chosen: torch.Tensor,
     originals: list[Batch],
@@ -102,7 +102,12 @@ def _profile(
     texts = [text for one in originals for text in one.texts or ()] or texts_of(
         fit, network.tokenizer
     )
+    form, pixels = readings.form, None
+    if isinstance(form.kind, Image):
+        pixels = form.kind.black_and_span([one.tensors[form.main] for one in originals])
+    measures = name_measures(form, layout, readings.class_names, pixels)
     profile = Profile.fit(measures, (fit, calibration), groups, readings.run_length, texts)
+    profile = replace(profile, pixels=pixels)
     examples = ordinary_examples(originals, fit.rows, readings.fit)
     previews = [
         thumbnail(profile.preview(readings.form, one, network.tokenizer)) for one in examples

@@ -138,16 +138,16 @@ class ImageFiles:
     """Prepared images, read one at a time."""
 
     def __init__(self, paths: Sequence[Path], preparation: Preparation) -> None:
-        self._paths, self._preparation = paths, preparation
+        self.paths, self._preparation = paths, preparation
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self.paths)
 
     def __getitem__(self, row: int) -> torch.Tensor:
         return torch.as_tensor(self.picture(row).pixels)
 
     def picture(self, row: int) -> Picture:
         """The prepared image, with its file's size."""
-        found = read_picture(self._paths[row], self._preparation.size is not None)
+        found = read_picture(self.paths[row], self._preparation.size is not None)
         images = unit_images(np.asarray(found.pixels)[None], self._preparation)
         return found._replace(pixels=self._preparation.normalize(images[0]))

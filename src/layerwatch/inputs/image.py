@@ -83,16 +83,31 @@ class Image(Kind):
         found["sharpness"] = (steps[:, 0] + steps[:, 2 * planes]) / (2 * spread[:, 0])
         if planes == 3:
             found["colourfulness"] = torch.cat([level[:, 1:], spread[:, 1:]], 1).norm(dim=1)
-            found["red over blue"] = level[:, 1]
+            found["warmth"] = level[:, 1]
         return found
+
+    def black_and_span(self, clean: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Each channel's lowest value and its range, of the shape (2, channels, 1, 1)."""
+        images = [self._planes(batch) for batch in clean]
+        low = torch.stack([part.amin((0, 2, 3)) for part in images]).amin(0).float()
+        high = torch.stack([part.amax((0, 2, 3)) for part in images]).amax(0).float()
+        return torch.stack([low, (high - low).where(high > low, 1)])[..., None, None]
+
+    def in_unit_range(self, inputs: torch.Tensor, black_and_span: torch.Tensor) -> torch.Tensor:
+        """Undo the normalisation of these images, unless they were scaled in another way."""
+        unit = (self._planes(inputs).float() - black_and_span[0]) / black_and_span[1]
+        if (unit - 0.5).abs().max() > 1:
+            return inputs
+        return (
+            unit.clamp(0, 1).permute(0, 2, 3, 1)
+            if self._channels_last
+            else unit.clamp(0, 1).view_as(inputs)
+        )
 
     def corrupter(self, clean: Sequence[torch.Tensor]) -> Corrupter:
         """Undoes any normalisation by channel, and keeps 8-bit images on their grid of levels."""
-        images = [self._planes(batch) for batch in clean]
-        low = torch.stack([part.amin((0, 2, 3)) for part in images]).amin(0).float().view(-1, 1, 1)
-        high = torch.stack([part.amax((0, 2, 3)) for part in images]).amax(0).float().view(-1, 1, 1)
-        span = (high - low).where(high > low, 1)
-        first = images[0][: 1 + _SAMPLED_PIXELS // images[0][0, 0].numel()]
+        images, (low, span) = self._planes(clean[0]), self.black_and_span(clean)
+        first = images[: 1 + _SAMPLED_PIXELS // images[0, 0].numel()]
         gaps = ((first.float() - low) / span).transpose(0, 1).flatten(1).sort(1).values.diff(dim=1)
         levels = (1 / gaps.where(gaps > 0, 1).amin(1)).round()
         levels = levels.where(levels <= 512, 2**16).clamp_min(16).view(-1, 1, 1)

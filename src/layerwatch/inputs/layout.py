@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 NUMBER, CATEGORY, DATE, VECTOR, TEXT = "number", "category", "date", "vector", "text"
+SHARE = "share"  # A number that is shown as a part of its scale.
 NARROWEST_EMBEDDING, MOST_LABELS = 64, 1000
 
 
@@ -44,6 +45,8 @@ class Column:
             return "empty"
         if self.role == CATEGORY:
             return self.labels.get(str(int(value)), "other") if self.labels else str(int(value))
+        if self.role == SHARE:
+            return f"{(value - self.centre) / self.scale:.1%}"
         if self.role == DATE and self.since is None and -700_000 < value < 2_900_000:
             return (datetime(1970, 1, 1) + timedelta(value)).date().isoformat()
         shown = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"

@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from layerwatch.activations.wrappers import is_served, unwrap
 from layerwatch.errors import InputError, require, unknown, with_settings
 from layerwatch.files.preparation import Preparation
 from layerwatch.models.fairseq.checkpoint import read_checkpoint
@@ -52,7 +53,7 @@ def load_model(
         if source in hubs:
             loaded = hubs[source](target, weights is None, dict(arguments or {}))
         else:
-            loaded = LoadedModel(_from_code(name, dict(arguments or {})))
+            loaded = _from_code(name, dict(arguments or {}))
     if weights is not None:
         _load_weights(loaded.model, Path(weights))
     if loaded.preparation.channels is None:
@@ -68,7 +69,7 @@ def load_tokenizer(name: str) -> Any:
     )
 
 
-def _from_code(name: str, arguments: dict[str, Any]) -> nn.Module:
+def _from_code(name: str, arguments: dict[str, Any]) -> LoadedModel:
     source, _, attribute = name.rpartition(":")
     is_file = source.lower().endswith(".py")
     # Python itself would look beside a script, and in the working folder for a module.
@@ -80,10 +81,11 @@ def _from_code(name: str, arguments: dict[str, Any]) -> nn.Module:
     if attribute not in names:
         raise unknown(f"name in {source}", attribute, (n for n in names if not n.startswith("_")))
     found = names[attribute]
-    model = found if isinstance(found, nn.Module) or not callable(found) else found(**arguments)
-    if not isinstance(model, nn.Module):
-        raise InputError(f"{name} gives a {type(model).__name__}, not a torch.nn.Module.")
-    return model
+    served = found if is_served(found) or not callable(found) else found(**arguments)
+    if not is_served(served):
+        raise InputError(f"{name} gives a {type(served).__name__}, not a torch.nn.Module.")
+    model, tokenizer, processor = unwrap(served)
+    return LoadedModel(model, tokenizer=tokenizer, processor=processor)
 
 
 def _from_torchvision(name: str, pretrained: bool, arguments: dict[str, Any]) -> LoadedModel:
@@ -94,9 +96,10 @@ def _from_torchvision(name: str, pretrained: bool, arguments: dict[str, Any]) ->
     published = models.get_model_weights(name).DEFAULT
     model = models.get_model(name, weights=published if pretrained else None, **arguments)
     steps = published.transforms()
-    if not hasattr(steps, "crop_size"):
+    if not hasattr(steps, "mean"):  # A detector scales and normalises its images by itself.
         return LoadedModel(model)
-    return LoadedModel(model, Preparation(steps.crop_size[0], 3, steps.mean, steps.std))
+    sides = getattr(steps, "crop_size", None) or steps.resize_size
+    return LoadedModel(model, Preparation(sides[0], 3, steps.mean, steps.std))
 
 
 def _from_timm(name: str, pretrained: bool, arguments: dict[str, Any]) -> LoadedModel:

@@ -130,6 +130,7 @@ records:
       groups: dict[histograms]
       vocabulary: vocabulary | none
       dependence: float
+      pixels: tensor | none
       ordinary: list[preview]
       rows: list[int]
   histograms:

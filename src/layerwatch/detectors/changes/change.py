@@ -64,6 +64,7 @@ def describe_change(
         order = np.lexsort((heights[0] - heights[1], -gaps.round(6)))[: 1 + (len(labels) > 2)]
         told = [at for turn, at in enumerate(order) if not turn or gaps[at] > _CLEAR]
         parts = [_shares(labels[at], *heights[:, at]) for at in told]
+        parts = [f"always {labels[0]}"] if len(values) == 1 == min(heights[:, 0]) else parts
     else:
         labels, heights = _histogram(column, old, new, sizes)
         ranges, parts = len(labels), _numbers(column, old, new, moved)
@@ -111,11 +112,11 @@ def _histogram(
 ) -> tuple[list[str], np.ndarray]:
     """Bars of equal width. The outer two also hold the few values beyond them."""
     ends = np.array([_quantiles(one, 0.01, 0.99) for one in (old, new) if len(one)])
-    low, high = ends.min(), ends.max()
+    low, high, most = ends.min(), ends.max(), int(np.clip(2 * min(sizes) ** 0.5, 8, _BARS))
     if whole := all((one == one.round()).all() for one in (old, new)):
         low = np.floor(low)
-    step = np.ceil((high + 1 - low) / _BARS) if whole else (high - low) / _BARS or 1.0
-    count = int((high - low) // step) + 1 if whole else _BARS
+    step = np.ceil((high + 1 - low) / most) if whole else (high - low) / most or 1.0
+    count = int((high - low) // step) + 1 if whole else most
     bars = [((one - low) // step).clip(0, count - 1).astype(int) for one in (old, new)]
     heights = [np.bincount(one, minlength=count) / n for one, n in zip(bars, sizes, strict=True)]
     return [column.show(low + at * step) for at in range(count)], np.array(heights)

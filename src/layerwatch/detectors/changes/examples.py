@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _ORDINARY, _CANDIDATES = 6, 200
 _LARGEST_SIDE = 256
-_ALIKE = 0.45  # As a mean cosine.
+_ALIKE = 0.35  # As a mean cosine.
 
 
 def ordinary_examples(

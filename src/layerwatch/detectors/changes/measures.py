@@ -12,7 +12,7 @@ from layerwatch.activations.sensors import INPUT, Sensors, runs_of
 from layerwatch.inputs.batch import MEASURED, PICTURE, ROW, SOUND, Batch, Tensors, mask_of
 from layerwatch.inputs.form import InputForm
 from layerwatch.inputs.image import Image
-from layerwatch.inputs.layout import CATEGORY, Column, Layout
+from layerwatch.inputs.layout import CATEGORY, SHARE, Column, Layout
 from layerwatch.inputs.signal import SOUND_PROPERTIES
 from layerwatch.inputs.words import WRITING, writing_of
 
@@ -58,18 +58,21 @@ def take_measures(form: InputForm, sensors: Sensors, batch: Batch, values: torch
 
 
 def name_measures(
-    form: InputForm, layout: Layout | None, classes: Sequence[str] | None
+    form: InputForm,
+    layout: Layout | None,
+    classes: Sequence[str] | None,
+    pixels: torch.Tensor | None,
 ) -> dict[str, list[Column]]:
-    """The measures of every group that such inputs could have."""
+    """The measures of every group that such inputs could have, given an image's `pixels`."""
     labels = {str(at): name for at, name in enumerate(classes or ())}
     logged = layout and {*layout.predictions} & {one.name for one in layout.columns}
     names = {
         SOUND: SOUND_PROPERTIES,
-        PROPERTIES: form.kind.properties(torch.zeros(1, form.main_width)),
         PICTURE: ("width (pixels)", "height (pixels)"),
         SIZE: ("width (pixels)", "height (pixels)"),
     }
     return {key: [*map(Column, listed)] for key, listed in names.items()} | {
+        PROPERTIES: _properties(form, pixels),
         ROW: layout.scalars if layout else [],
         CELLS: _cells(form, layout) if form.kind.has_columns else [],
         TEXT: WRITING,
@@ -77,6 +80,22 @@ def name_measures(
         if logged
         else [Column("answer", CATEGORY, labels=labels), Column("confidence (%)")],
     }
+
+
+def _properties(form: InputForm, pixels: torch.Tensor | None) -> list[Column]:
+    """An image's levels are shown from black to white, however the model's input was normalised."""
+    names = form.kind.properties(torch.zeros(1, form.main_width))
+    if pixels is None:
+        return [*map(Column, names)]
+    black, span = pixels.flatten(1)[:, :3]
+    grey = black + span / 2
+    zeros = {"brightness": float(black.mean()), "warmth": float(grey[0] - grey[-1])}
+    return [
+        Column(name)
+        if name == "sharpness"
+        else Column(name, SHARE, centre=zeros.get(name, 0.0), scale=float(span.mean()))
+        for name in names
+    ]
 
 
 def _cells(form: InputForm, layout: Layout | None) -> list[Column]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from layerwatch.detectors.changes.measures import ANSWER, CELLS, GROUPS, texts_o
 from layerwatch.detectors.changes.vocabulary import Vocabulary
 from layerwatch.inputs.batch import ROW, Batch
 from layerwatch.inputs.form import InputForm
+from layerwatch.inputs.image import Image
 from layerwatch.inputs.layout import CATEGORY, Column
 from layerwatch.statistics.histograms import (
     Bins,
@@ -90,14 +91,16 @@ def _inflation(
 class Profile:
     """Histograms by group of measures, and `ordinary` examples from these `rows` of the reference.
 
-    `dependence` is the number of its examples that are worth one independent example.
+    `dependence` is the number of its examples that are worth one independent example. Images have
+    `pixels`: each channel's black, and its span up to white.
     """
 
     groups: dict[str, Histograms]
     vocabulary: Vocabulary | None
     dependence: float
-    ordinary: list[Preview]
-    rows: list[int]
+    pixels: torch.Tensor | None = None
+    ordinary: list[Preview] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -119,7 +122,7 @@ class Profile:
             for key in GROUPS
             if key in clean.tensors and names[key]
         }
-        return cls(histograms, Vocabulary.of(texts) if texts else None, dependence, [], [])
+        return cls(histograms, Vocabulary.of(texts) if texts else None, dependence)
 
     def with_labels(self, labels: Mapping[str, Mapping[str, str]]) -> "Profile":
         """With names for further codes of these columns."""
@@ -172,6 +175,9 @@ class Profile:
     def preview(self, form: InputForm, example: Batch, tokenizer: Any) -> Preview:
         """A table's row by its columns, and any other example as its kind shows it."""
         key = ROW if ROW in example.tensors and ROW in self.groups else CELLS
+        if isinstance(form.kind, Image) and self.pixels is not None:
+            unit = form.kind.in_unit_range(example.tensors[form.main].cpu(), self.pixels)
+            example = replace(example, tensors=example.tensors | {form.main: unit})
         if key not in self.groups:
             shown: Preview = form.preview(example, tokenizer)
             return shown

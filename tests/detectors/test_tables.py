@@ -150,6 +150,7 @@ def test_mistakes_are_named(alone, mistake, message):
         ("ts", 1.7e9 + np.arange(200) * 7919 % 200 * 60.5, "a timestamp"),
         ("response_time", np.arange(200) * 7919 % 120 / 7, None),
         ("seen", pd.date_range("2026", periods=200).strftime("%d.%m.%Y"), "a timestamp"),
+        ("seen", pd.date_range("2026", periods=200).strftime("%B %d, %Y"), "a timestamp"),
         ("Target", np.arange(200) % 2, "labels"),
     ],
 )

@@ -83,6 +83,10 @@ def test_other_tables_and_column_order(tmp_path):
         ("1999,2000\n5,6\n", [[5, 6]]),
         ("1999,2000\n2004,1987\n", [[1999, 2000], [2004, 1987]]),
         ("shop,a\nx,5\ny,6\nGrand total,11\n", [["x", 5], ["y", 6]]),
+        (
+            "a,b,c\nkg,(years),\n1,2,3\n4,#DIV/0!,6\n7,8,9\nSource: survey\n",
+            [[1, 2, 3], [4, None, 6], [7, 8, 9]],
+        ),
         ("kind,a\ntotal,5\npart,6\ntotal,7\n", [["total", 5], ["part", 6], ["total", 7]]),
         ("Unnamed: 0.1,Unnamed: 0,a\n0,0,5\n1,1,6\n", [[5], [6]]),
         ("zip,country\n01234,NA\n56789,FR\n", [["01234", "NA"], ["56789", "FR"]]),

@@ -4,6 +4,13 @@ import re
 
 LABEL_COLUMNS = ("label", "labels", "target")
 EMPTY_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "?", "-"})
+EMPTY_WORDS |= {
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "#name?",
+}  # A spreadsheet's failed formulas.
 
 
 def column_key(name: object) -> str:

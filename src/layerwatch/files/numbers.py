@@ -38,8 +38,7 @@ def with_numbers(cells: pd.DataFrame, separator: str, refuse: Refuse) -> pd.Data
 
 
 def _tidied(column: pd.Series) -> pd.Series:
-    text = column.astype("string").str.lower().str.replace("−", "-")
-    text = text.str.replace("[\u00a0\u202f]", " ", regex=True)
+    text = column.astype("string").str.normalize("NFKC").str.lower().str.replace("−", "-")
     return text.mask(text.isin(EMPTY_WORDS)).replace({"true": "1", "false": "0"})
 
 

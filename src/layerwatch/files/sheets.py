@@ -72,6 +72,15 @@ def table_in(path: Path, rows: list[Row], wanted: Sequence[str], unit: str) -> p
             raise InputError(
                 f"{path}, {unit} {line}: {len(cells)} cells under {len(names)} columns."
             )
+    if len(body) > 2 and _is_units(*(cells for _, cells in body[:3])):
+        logger.warning("%s, %s %d: skipped the units.", path, unit, body.pop(0)[0])
+    while (
+        len(names) > 2
+        and len(body) > 1
+        and len(last := body[-1][1]) == 1
+        and not _is_value(last[0])
+    ):
+        logger.warning("%s, %s %d: skipped a note below the table.", path, unit, body.pop()[0])
     if body and _is_total(body[-1][1], (cells for _, cells in body[:-1])):
         logger.warning("%s, %s %d: skipped the total.", path, unit, body.pop()[0])
     filled = [cells + [""] * (len(names) - len(cells)) for _, cells in body]
@@ -115,6 +124,18 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
     ) or not all(
         _is_value(cell) or cell in column or 2 * len(set(column)) > len(column) > 10
         for cell, column in zip(first, below, strict=True)
+    )
+
+
+def _is_units(first: list[str], *below: list[str]) -> bool:
+    """A first row without a number, that has words above the numbers of the next rows."""
+    columns = zip(first, *below, strict=False)
+    above = [own for own, *others in columns if all(map(_NUMBER.fullmatch, others))]
+    if all(cell in ("", "-") for cell in first):
+        return True
+    return (
+        not any(map(_NUMBER.fullmatch, first))
+        and sum(not _is_value(x) for x in above) > len(above) / 2
     )
 
 

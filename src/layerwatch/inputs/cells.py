@@ -1,6 +1,7 @@
 """Turn the cells of a data frame into numbers. An empty cell becomes NaN."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,7 +116,7 @@ def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def _category(cell: Any) -> str:
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
     plain = _BOOLEANS.get(text.lower(), text)
     return f"{float(plain):.15g}" if _PLAIN_NUMBER.fullmatch(plain) else text
 

@@ -30,7 +30,9 @@ ID, TIMESTAMP, FREE_TEXT, LABELS = "an id", "a timestamp", "text", "labels"
 UNCHOSEN, BESIDE = "not chosen", "beside an embedding"
 
 _SAMPLED, _MOST_ROWS, _MANY = 2000, 50_000, 50
-_DAYS = ("%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d-%m-%Y")
+_DAYS: tuple[str, ...] = ("%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d-%m-%Y")
+_DAYS += ("%d.%m.%y", "%m/%d/%y", "%d/%m/%y", "%d-%b-%Y", "%d-%b-%y")
+_DAYS += ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _FORMATS = (ISO, *(day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S")))
 _ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier"}
 _TIME_WORDS = {"timestamp", "datetime", "time", "ts", "epoch", "date", "at"}
@@ -129,7 +131,7 @@ def infer_column(name: str, cells: pd.Series) -> Column:
     written = cells.dtype != "category" and distinct > _MANY and np.isnan(values).mean() < 0.1
     if cells.dtype.kind in "biufm" or (written and not _is_code(filled)):
         return _scaled(Column(name), values)
-    if re.match(r"\s*\d{1,4}[-./]\d{1,2}[-./]\d{1,4}\b", str(first)):
+    if re.match(r"\s*\w{1,9}[-./ ]\w{1,9}[-./, ] ?\d{1,4}(\b|T)", str(first)):
         for form in _FORMATS:
             if not np.isnan(found := days(filled, form)).any():
                 return _scaled(Column(name, DATE, written=form), found)

@@ -4,7 +4,7 @@ lifecycle:
     store: ${store:}/09_lifecycle/image/${run_env:}
     arrivals: ${store:}/00_inbox/image/${run_env:}/arrivals
     labelled: ${store:}/00_inbox/image/${run_env:}/labelled
-    # The names of the class folders in `labelled`, in order; null for 0, 1, 2 and so on.
+    # The names of the class folders in `labelled`, in order; null for the source's own.
     classes: null
     checking: &checking
       false_alarm_every: 1000000
@@ -12,6 +12,7 @@ lifecycle:
       tolerance: 0.02
       effect_threshold: 0.2
       settle_seconds: 60
+    alerts: &alerts {webhook: null, silence_hours: 24, link: null}
     margins: &margins
       gain_on_new: 0.01
       loss_on_old: 0.01
@@ -32,6 +33,7 @@ lifecycle:
     arrivals: ${store:}/00_inbox/translation/${run_env:}/arrivals
     labelled: ${store:}/00_inbox/translation/${run_env:}/labelled
     checking: *checking
+    alerts: *alerts
     margins: *margins
     audit: *audit
     retraining:

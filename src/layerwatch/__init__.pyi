@@ -16,6 +16,7 @@ from .errors import RowError as RowError
 from .files.image_sets import ImageSet as ImageSet
 from .files.preparation import Preparation as Preparation
 from .files.text_sets import TextSet as TextSet
+from .lifecycle.history import History as History
 from .models.training import Training as Training
 from .robustness.attacks.nearest import Nearest as Nearest
 from .robustness.attacks.worst_case import WorstCase as WorstCase

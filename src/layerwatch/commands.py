@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from layerwatch.activations.network import choose_device
 from layerwatch.detectors.detector import Detector
 from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError, RowError
@@ -14,24 +13,9 @@ from layerwatch.files.images import ImageFiles
 from layerwatch.files.inputs import Inputs, open_inputs
 from layerwatch.files.labels import read_class_names, read_labels
 from layerwatch.files.preparation import Preparation
-from layerwatch.models.loading import LoadedModel, load_model, load_tokenizer
+from layerwatch.inputs.roles import LABELS
+from layerwatch.models.loading import LoadedModel
 from layerwatch.storage.archive import save_archive
-
-
-def open_model(
-    model: str | None,
-    weights: Path | None,
-    model_args: dict[str, Any],
-    tokenizer: str | None,
-    device: str,
-) -> LoadedModel | None:
-    if model is None:
-        if weights or model_args or tokenizer:
-            raise InputError("--weights, --model-args and --tokenizer need --model.")
-        return None
-    loaded = load_model(model, weights, model_args)
-    loaded.model.to(choose_device(device))
-    return loaded if tokenizer is None else replace(loaded, tokenizer=load_tokenizer(tokenizer))
 
 
 def fit(
@@ -57,6 +41,11 @@ def fit(
     named: dict[str, Any] = {"columns": chosen.columns, "predictions": predictions}
     with _naming_rows(reference, inputs):
         fitted = detector.fit(inputs.examples, truth, own, inputs.groups, names, **named).fitted
+    if fitted.layout and labels and not Path(labels).is_file():  # A later table may have them too.
+        fitted = replace(
+            fitted,
+            layout=replace(fitted.layout, left_out=fitted.layout.left_out | {labels: LABELS}),
+        )
     read = fitted.preparation and fitted.preparation.columns
     save_archive(
         out, replace(fitted, preparation=replace(inputs.preparation, columns=read or None))

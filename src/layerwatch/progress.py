@@ -9,5 +9,7 @@ T = TypeVar("T")
 
 
 def progress(items: Iterable[T], label: str) -> Iterable[T]:
-    """Show a bar on standard error once a loop has run for a few seconds."""
-    return cast(Iterable[T], tqdm(items, desc=label, delay=3, mininterval=2, leave=False))
+    """Show a bar in a terminal once a loop has run for a few seconds."""
+    return cast(
+        Iterable[T], tqdm(items, desc=label, disable=None, delay=3, mininterval=2, leave=False)
+    )

@@ -8,12 +8,16 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
 from support import mlp
 from torch import nn
 
 from layerwatch import Detector, InputError, Result
 from layerwatch.cli import main
-from layerwatch.inputs.cells import Frame
+from layerwatch.detectors.changes.change import describe_change
+from layerwatch.inputs.cells import Frame, numbers
+from layerwatch.inputs.layout import Column
 from layerwatch.inputs.roles import infer_layout
 
 FEATURES = ["age", "income", "plan", "town", "born", "due"]
@@ -72,6 +76,11 @@ def test_later_rows_are_no_shift(alone):
         ),
         ("plan", lambda cells: cells.mask(cells.index < 15), "empty from 0% to 5%"),
         ("born", lambda cells: cells + pd.Timedelta(days=4000), " to 199"),
+        (
+            "born",
+            lambda cells: cells.mask(cells.index < 150, pd.Timestamp("1970")),
+            "1970-01-01 from 0% to 50%",
+        ),
         ("due", lambda cells: cells + pd.Timedelta(days=9), " days to 2"),
     ],
 )
@@ -119,7 +128,7 @@ def test_a_stream_of_rows_needs_no_model(alone):
             "Row 8 .*'old', not a number",
         ),
         (lambda d: d.test(customers(9).assign(born="soon")), "'soon', not a date"),
-        (lambda d: d.test(customers(9).assign(income=np.inf)), "Row 0 holds NaN or infinity"),
+        (lambda d: d.test(customers(9).assign(income=np.inf)), "Row 0 holds infinity in .*income"),
         (lambda d: d.test(customers(0)), "window is empty"),
         (lambda d: d.adapt(customers(99)), "needs a model"),
         (lambda d: Detector().fit(customers(99)[["customer_id", "note"]]), "no column to test"),
@@ -151,11 +160,41 @@ def test_mistakes_are_named(alone, mistake, message):
         ("response_time", np.arange(200) * 7919 % 120 / 7, None),
         ("seen", pd.date_range("2026", periods=200).strftime("%d.%m.%Y"), "a timestamp"),
         ("seen", pd.date_range("2026", periods=200).strftime("%B %d, %Y"), "a timestamp"),
+        ("invoice_no", np.arange(200) * 7919 % 5003, "an id"),
+        ("order_date", 20240101 + np.arange(200) * 7 % 28, "a timestamp"),
+        ("month", [f"2024-0{1 + at % 9}" for at in range(200)], "a timestamp"),
+        ("response_time", np.arange(200) / 7, None),
+        ("price", [f"${at * 7919 % 5003:,.2f}" for at in range(200)], None),
+        ("ends", ["2024-01-01", "9999-12-31"] * 100, None),
+        ("blob", [bytes([255, at]) for at in range(200)], "an id"),
         ("Target", np.arange(200) % 2, "labels"),
     ],
 )
 def test_roles_of_columns(name, cells, reason):
     assert infer_layout(Frame(pd.DataFrame({name: cells}))).left_out.get(name) == reason
+
+
+def test_formatted_numbers():
+    cells = pd.Series(["$1,234.50", "-12.5%", "1.234,5 €", "01:02:03", "True", "1_0", None])
+    np.testing.assert_equal(numbers(cells), [1234.5, -12.5, 1234.5, 3723, 1, np.nan, np.nan])
+
+
+def test_a_due_date_in_a_table_in_order_of_time():
+    frame = customers(3000)[["created_at"]]
+    frame["due_date"] = frame["created_at"] + pd.to_timedelta(10 + frame.index % 3, "D")
+    (due,) = infer_layout(Frame(frame)).columns
+    assert (due.name, due.since, due.centre) == ("due_date", "created_at", pytest.approx(11))
+
+
+@given(st.sampled_from(["number", "date", "category"]), st.data())
+def test_any_two_samples_can_be_described(role, data):
+    values = st.sampled_from([0, 1, np.nan]) | st.floats(-1e9, 1e9, width=32)
+    before, after = (np.float32(data.draw(st.lists(values, min_size=1, max_size=60))) for _ in "ab")
+    change = describe_change(
+        Column("x", role), "column", 3, before, after, data.draw(st.booleans())
+    )
+    assert change.summary
+    assert (sum(change.before), sum(change.after)) == pytest.approx((1, 1))
 
 
 def logged(count, seed, spread=3):
@@ -173,6 +212,11 @@ def test_logged_predictions_give_an_estimate_of_accuracy():
     result = Detector().fit(logged(3000, 0), labels="churned").test(window)
     assert result.estimated_accuracy == pytest.approx(truth, abs=0.03)
     assert result.harmful
+    likely = window[window["x"] > 0]
+    shares = Detector().fit(logged(600, 0)).test(likely).class_shares
+    assert shares[1] == pytest.approx(likely["predicted_probability"].mean(), abs=0.01)
+    with pytest.raises(InputError, match="no probability"):
+        Detector().fit(logged(600, 0)).test(window * 100)
     assert Detector().fit(logged(600, 0)).test(window).left_out == {"churned": "labels"}
 
 

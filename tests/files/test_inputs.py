@@ -87,6 +87,7 @@ def test_other_tables_and_column_order(tmp_path):
             "a,b,c\nkg,(years),\n1,2,3\n4,#DIV/0!,6\n7,8,9\nSource: survey\n",
             [[1, 2, 3], [4, None, 6], [7, 8, 9]],
         ),
+        ('a\n""\n1.5\n\n""\n2\n', [[None], [1.5], [None], [2]]),
         ("kind,a\ntotal,5\npart,6\ntotal,7\n", [["total", 5], ["part", 6], ["total", 7]]),
         ("Unnamed: 0.1,Unnamed: 0,a\n0,0,5\n1,1,6\n", [[5], [6]]),
         ("zip,country\n01234,NA\n56789,FR\n", [["01234", "NA"], ["56789", "FR"]]),

@@ -121,6 +121,11 @@ class Site:
         return self.logs(run)
 
 
+@pytest.fixture
+def new_site():
+    return Site
+
+
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     parameters = PARAMETERS | {"image": PARAMETERS["image"] | SMALL_STUDY}
@@ -131,6 +136,7 @@ def site(tmp_path_factory):
         re.sub(r'cron: "[^"]*"', 'cron: "0 0 29 2 *"', shipped)
     )
     serve = [BIN / "layerwatch", "serve", "--env=mine", f"--port={site.port}", "--pool=cpu"]
+    serve.append(f"--pages-port={site.free_port()}")
     with site.running("serve", *serve) as server, ExitStack() as site.gpu_worker:
         site.await_line(server, "is serving")
         site.gpu = site.gpu_worker.enter_context(site.worker("gpu"))

@@ -14,7 +14,7 @@ import pytest
 from project_support import BIN, conda_environment
 
 from layerwatch.files.locations import Location
-from layerwatch.lifecycle.journal import Journal
+from layerwatch.storage.journal import Journal
 
 pytestmark = pytest.mark.slow
 

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from click.testing import CliRunner
 from lifecycle_support import PARAMETERS, deliver, noisy
 from PIL import Image
-from project_support import make_project, small_translation_project
+from project_support import BIN, make_project, small_translation_project
 from scipy import stats
 from support import CHAT, NEWS, sentences
 from translation_support import write_checkpoint, write_parallel
@@ -61,7 +62,8 @@ def inbox(retraining, tmp_path):
 
 
 def check(retraining):
-    return Checks(retraining.settings).run(retraining.track, retraining.promoted())
+    checked = Checks(retraining.settings).run(retraining.track, retraining.promoted())
+    return (checked.entries or [None])[-1], checked.waiting
 
 
 def test_each_file_is_tested_once_and_a_broken_one_waits(retraining, old, inbox):
@@ -76,9 +78,12 @@ def test_each_file_is_tested_once_and_a_broken_one_waits(retraining, old, inbox)
     assert not entry["shifted"]
     assert waiting.keys() == {"cut.png", "cut.npz"}
     assert check(retraining)[0] is None
-    (inbox / "arrivals/cut.png").write_bytes(whole)
+    Image.fromarray(old.gate.images[101, 0].numpy()).save(inbox / "arrivals/cut.png")
     os.utime(inbox / "arrivals/one.PNG", (1, 1))
     assert check(retraining)[0]["files"] == {"cut.png": 1}
+    shutil.copy(inbox / "arrivals/one.PNG", inbox / "arrivals/copy.png")
+    (inbox / "arrivals/day").rename(inbox / "arrivals/moved")
+    assert check(retraining)[0] is None
 
 
 def test_a_fresh_file_is_left_to_settle(retraining, old, inbox):
@@ -108,7 +113,7 @@ def fail_write(monkeypatch, turn):
     monkeypatch.setattr(os, "fsync", fsync)
 
 
-@pytest.mark.parametrize("turn", range(4))
+@pytest.mark.parametrize("turn", range(5))
 def test_a_full_disk_skips_no_file(retraining, old, inbox, monkeypatch, turn):
     deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:50], 0))
     before = Checks(retraining.settings).location.files()
@@ -268,6 +273,43 @@ def test_no_example_is_both_trained_on_and_held_out(retraining, old):
     (data,) = plans(retraining.track, old, new, new[:100].fingerprints(), None)
     for held_out in (data.old_gate, data.new_gate, data.new_reference, old.reference):
         assert not torch.isin(held_out.fingerprints(), data.training.fingerprints()).any()
+
+
+def test_a_network_of_ones_own_in_the_image_track(tmp_path, monkeypatch, digits):
+    monkeypatch.chdir(tmp_path)
+    for folder, rows in (
+        ("parts", range(600)),
+        ("data/00_inbox/image/mine/labelled", range(600, 606)),
+    ):
+        for row in rows:
+            path = Path(folder, ["cracked", "whole"][row % 2], f"{row}.png")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(digits.images[row, 0].numpy() // (1 + row % 2)).save(path)
+    Path("nets.py").write_text(
+        "from torch import nn\nnet = nn.Sequential(nn.Flatten(), nn.Linear(784, 2))"
+    )
+    weights = {"1.weight": torch.zeros(2, 784), "1.bias": torch.tensor([-1.0, 0])}
+    weights["1.weight"][0] = 0.014
+    torch.save(weights, "net.pt")
+    own = {"data": {"held_out": None}, "model": {"name": "nets.py:net", "weights": "net.pt"}}
+    source = {"type": "layerwatch.datasets.images.ImageSetDataset", "source": "parts"}
+    make_project(tmp_path, PARAMETERS | {"image": own}, {"image.source": source})
+    retraining = opened("image")
+    assert not [note for note in retraining.run().notes if "Left out" in note]
+    first = retraining.promoted()
+    assert opened("image").promoted() == first
+    torch.save(weights | {"1.bias": torch.tensor([-1.1, 0])}, "net.pt")
+    assert opened("image").promoted().load("weights")["1.bias"][0] == pytest.approx(-1.1)
+    assert "replaced" in retraining.versions.promotions.last()["reason"]
+    Path(retraining.settings.labelled, "cracked").rename(Path(retraining.settings.labelled, "bad"))
+    Path(retraining.settings.labelled, "whole").rename(Path(retraining.settings.labelled, "good"))
+    with pytest.raises(InputError, match="6 labelled files cannot be used"):
+        retraining.run()
+
+
+def test_versions_prints_nothing_else(retraining):
+    done = subprocess.run([BIN / "layerwatch", "versions", "--env=mine"], capture_output=True)
+    assert (done.stdout.count(b"\n"), done.stderr) == (1, b"")
 
 
 def test_a_promotion_on_stale_gates_is_refused(retraining):

@@ -12,7 +12,7 @@ from project_support import ROOT
 from stored_cases import CASES, alarm_facts, answers, stream
 from torch import nn
 
-from layerwatch import Detector, InputError
+from layerwatch import Detector, History, InputError
 from layerwatch.cli import main
 from layerwatch.lifecycle.checking import Checks
 from layerwatch.pipelines.tracks import open_track
@@ -103,10 +103,13 @@ def test_a_stored_lifecycle_goes_on_where_it_stopped(tmp_path, monkeypatch):
     found = []
     for at in range(5):
         deliver(Path(retraining.settings.arrivals) / f"more{at}.npz", 255 - images[82 + at, None])
-        entry = checks.run(retraining.track, retraining.promoted())[0]
+        entry = checks.run(retraining.track, retraining.promoted()).entries[-1]
         found.append((entry["examples"], entry["shifted"]))
     # Without the stored sums it would take longer, and without the receipts it would read more.
     assert found == [(1, False)] * 4 + [(1, True)]
+    history = History(retraining.settings.store)
+    assert history.table()["shifted"].sum() == 2
+    assert "The inputs have shifted" in history.dashboard()
     first, second = (one["version"] for one in retraining.versions.promotions.entries())
     audited = json.loads(CliRunner().invoke(main, ["audit", "--env=mine", "--json"]).stdout)
     assert [one["answer"] for one in audited["questions"] if one["name"] == "can_roll_back"] == [

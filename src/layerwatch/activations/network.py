@@ -63,6 +63,8 @@ class Network:
         self.given, own_tokenizer, own_processor = unwrap(model)
         tokenizer = own_tokenizer if tokenizer is None else tokenizer
         self.processor = own_processor if processor is None else processor
+        if processor is not None and not callable(processor):
+            raise InputError("processor must be a function, such as a transformer's `transform`.")
         self.autocast: str | None = None
         model = getattr(self.given, "_orig_mod", self.given)
         parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)

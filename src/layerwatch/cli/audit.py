@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from layerwatch.cli.guard import EXISTING, NEW_FILE, guarded, refuse_overwriting
-from layerwatch.cli.operate import TRACK
+from layerwatch.cli.operate import TRACK, history_of
+from layerwatch.cli.options import HISTORY
+from layerwatch.project import OWN_FILE
 
 
 @click.command()
@@ -20,6 +22,7 @@ from layerwatch.cli.operate import TRACK
 @click.option("--answers", type=EXISTING, help="YAML with a yes or a no for each question.")
 @click.option("--checklist", type=EXISTING, help="YAML with your own questions and weights.")
 @TRACK
+@HISTORY
 @click.option("--env", "-e", default="local", show_default=True, help="Whose outputs to read.")
 @click.option("--out", "-o", type=NEW_FILE, default="audit.html", show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -29,6 +32,7 @@ def audit(
     answers: Path | None,
     checklist: Path | None,
     track: str,
+    history: str | None,
     env: str,
     out: Path,
     as_json: bool,
@@ -46,7 +50,8 @@ def audit(
             questions.read_answers(answers) if answers else {},
             field or questions.fields[0],
         )
-        table = scoring.audit(questions, field, gather_evidence(track, env, models), given)
+        own = history_of(track, env, history) if history or Path(OWN_FILE).is_file() else None
+        table = scoring.audit(questions, field, gather_evidence(track, env, models, own), given)
         write_atomically(out, scoring.audit_page(table, field))
     risks = scoring.risks(table)
     lines = [f"{model}: risk {risk:.0f} of 100" for model, risk in risks.items()]

@@ -1,55 +1,34 @@
 """The commands that work on a user's model and files."""
 
-import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from layerwatch.cli import own
 from layerwatch.cli.guard import EXISTING, NEW_FILE, SHIFT, guarded, refuse_overwriting
+from layerwatch.cli.options import CHECKING, MODEL, MODEL_NAMES, with_options
+from layerwatch.errors import InputError
 
-_MODEL_OPTIONS = ("model", "weights", "model_args", "tokenizer", "device")
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    if not isinstance(value := json.loads(text), dict):
-        raise ValueError('write a JSON object, such as {"num_classes": 10}')
-    return value
+_GROUPS = click.option("--groups", help="A table's column, or a file with each example's group.")
 
 
 def _numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
-def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option(
-            "--model",
-            help="module:attribute, file.py:attribute, torchvision:NAME, timm:NAME, "
-            "hf:NAME or fairseq:CHECKPOINT. Without it, a table or embeddings are tested alone.",
-        ),
-        click.option("--weights", type=EXISTING, help="A state dict: .pt, .safetensors or .npz."),
-        click.option(
-            "--model-args",
-            type=_json_object,
-            default="{}",
-            metavar="JSON",
-            help="Keyword arguments for the model's constructor.",
-        ),
-        click.option("--tokenizer", help="A Hugging Face name or folder, for text."),
-        click.option("--groups", help="A table's column, or a file with each example's group."),
-        click.option("--device", default="auto", show_default=True, help="cpu, cuda or cuda:1."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def _open_model(options: dict[str, Any]) -> Any:
+    from layerwatch.models.loading import open_model
+
+    defaults = {"model_args": {}, "device": "auto"}
+    return open_model(**{name: options[name] or defaults.get(name) for name in MODEL_NAMES})  # type: ignore[arg-type]
 
 
 @click.command()
 @click.argument("reference", type=EXISTING)
-@_shared_options
+@with_options(MODEL)
+@_GROUPS
 @click.option("--out", "-o", type=NEW_FILE, default="detector.lw", show_default=True)
 @click.option("--anomalies", type=EXISTING, help="Examples of a shift that you expect.")
 @click.option("--labels", help="For estimating accuracy: a file, a column, or `subfolders`.")
@@ -80,7 +59,7 @@ def fit(
         from layerwatch import commands
 
         refuse_overwriting(out, reference, anomalies, options["weights"], options["classes"])
-        loaded = commands.open_model(**{name: options[name] for name in _MODEL_OPTIONS})
+        loaded = _open_model(options)
         preparation = ("size", "channels", "mean", "deviation", "columns", "sample_rate")
         settings = {
             name: options[name]
@@ -104,29 +83,50 @@ def fit(
 
 
 @click.command()
-@click.argument("window", type=EXISTING)
-@_shared_options
-@click.option("--detector", "-d", type=EXISTING, default="detector.lw", show_default=True)
-@click.option("--tolerance", default=0.02, show_default=True, help="A harmless loss of accuracy.")
+@click.argument("window", required=False)
+@with_options(MODEL + CHECKING)
+@_GROUPS
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--report", type=NEW_FILE, help="Write an HTML page with the suspect inputs.")
 def check(
+    window: str | None, groups: str | None, as_json: bool, report: Path | None, **options: Any
+) -> None:
+    """Test WINDOW for a shift. Exits with 0 for none, 1 for a shift and 2 for an error.
+
+    With --history, only what is new since the last check is tested, and the check is recorded.
+    Without WINDOW, the settings come from layerwatch.yml.
+    """
+    with guarded():
+        detector = Path(options["detector"] or "detector.lw")
+        refuse_overwriting(report, Path(window or ""), detector, options["weights"])
+        if options["history"] or window is None:
+            if groups:
+                raise InputError("--groups is for a single test. A history learns runs by itself.")
+            text, code = own.check(window, options, as_json, report)
+        else:
+            text, code = _check_once(Path(window), detector, groups, options, as_json, report)
+    click.echo(text)
+    sys.exit(code)
+
+
+def _check_once(
     window: Path,
     detector: Path,
     groups: str | None,
-    tolerance: float,
+    options: dict[str, Any],
     as_json: bool,
     report: Path | None,
-    **model: Any,
-) -> None:
-    """Test WINDOW for a shift. Exits with 0 for none, 1 for a shift and 2 for an error."""
-    with guarded():
-        from layerwatch import commands
+) -> tuple[str, int]:
+    from layerwatch import commands
+    from layerwatch.detectors.accuracy.estimate import TOLERANCE
 
-        refuse_overwriting(report, window, detector, model["weights"])
-        result = commands.check(commands.open_model(**model), window, detector, groups, tolerance)
-        if report is not None:
-            result.to_html(report)
-        text = result.to_json() if as_json else repr(result)
-    click.echo(text)
-    sys.exit(SHIFT if result.shifted else 0)
+    for name in options.keys() - {*MODEL_NAMES, "detector", "tolerance"}:
+        if options[name] is not None:
+            raise InputError(f"--{name.replace('_', '-')} needs --history.")
+    for path in (one for one in (window, detector) if not one.exists()):
+        raise InputError(f"{path} does not exist.")
+    tolerance = TOLERANCE if options["tolerance"] is None else options["tolerance"]
+    result = commands.check(_open_model(options), window, detector, groups, tolerance)
+    if report is not None:
+        result.to_html(report)
+    return result.to_json() if as_json else repr(result), SHIFT if result.shifted else 0

@@ -1,6 +1,7 @@
 """How every command fails."""
 
 import contextlib
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 @contextlib.contextmanager
 def guarded(quiet: bool = True) -> Iterator[None]:
     """No failure may exit with 1. With `quiet`, what a model prints cannot reach the JSON."""
+    if not sys.stderr.isatty():  # The bars of other libraries would end up in a log.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         with contextlib.redirect_stdout(sys.stderr if quiet else sys.stdout):
             yield

@@ -1,18 +1,31 @@
 """The commands that work on a project: its pipelines, its flows and its versions."""
 
+import os
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from layerwatch.cli.guard import guarded
-from layerwatch.errors import require_installed, unknown
-from layerwatch.project import copy_template, open_session
+from layerwatch.cli.options import CHECKING, HISTORY, MODEL, RETRAINING, with_options
+from layerwatch.cli.own import own_project
+from layerwatch.errors import InputError, require_installed, unknown
+from layerwatch.project import (
+    OWN,
+    OWN_FILE,
+    copy_template,
+    histories,
+    open_session,
+    write_own_project,
+)
 
 ENV = click.option("--env", "-e", help="A folder in conf/.")
 TRACK = click.option(
     "--track", type=click.Choice(["image", "translation"]), default="image", show_default=True
 )
+_NO_FILES = {"model_args", "labels", "time", "period", "segment", "device", "webhook"}
 _POOL = click.Choice(["cpu", "gpu"])
 
 
@@ -36,23 +49,67 @@ def run(pipeline: str, env: str | None, params: str) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
-def init(folder: Path) -> None:
-    """Copy conf/ and prefect.yaml into FOLDER, to change them for your own model."""
+@with_options(MODEL + CHECKING + RETRAINING)
+@click.option("--arrivals", help="The folder that your traffic arrives in; by default, arrivals.")
+@click.option("--labelled", help="The folder that labelled data arrives in; by default, labelled.")
+def init(folder: Path, **options: Any) -> None:
+    """Write a project in FOLDER: for your own model if options name it, or else for the tracks."""
     with guarded():
-        copy_template(folder)
-    click.echo(f"Wrote conf/ and prefect.yaml in {folder}")
+        if not any(value is not None for value in options.values()):
+            copy_template(folder)
+            written = "conf/"
+        else:
+            project, written = own_project(_seen_from(folder, options), False), OWN_FILE
+            write_own_project(folder, project.as_yaml(), project.train is not None)
+            for name in [project.arrivals] + [project.labelled] * (project.train is not None):
+                if "://" not in name and not (folder / name).exists():
+                    (folder / name).mkdir(parents=True)
+    click.echo(f"Wrote {written} and prefect.yaml in {folder}")
+
+
+def _seen_from(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
+    """The project runs in its own folder, so the files that were named here get their way there."""
+    found = dict(options)
+    for key in options.keys() - _NO_FILES:
+        path, colon, name = str(options[key] or "").partition(".py:")
+        if (
+            path
+            and Path(file := path + ".py" * bool(colon)).exists()
+            and not Path(file).is_absolute()
+        ):
+            found[key] = os.path.relpath(file, folder) + f":{name}" * bool(colon)
+    return found
 
 
 @click.command()
 @ENV
+@HISTORY
 @click.option("--port", default=4200, show_default=True)
+@click.option("--pages-port", type=int, help="For the dashboards; by default, the next port.")
 @click.option("--pool", "pools", type=_POOL, multiple=True, help="Work on this pool alone.")
-def serve(env: str | None, port: int, pools: tuple[str, ...]) -> None:
-    """Start a local Prefect server, its pools, workers and deployments, until Ctrl-C."""
+def serve(
+    env: str | None, history: str | None, port: int, pages_port: int | None, pools: tuple[str, ...]
+) -> None:
+    """Start a local Prefect server, its workers, its deployments and the dashboards, until Ctrl-C.
+
+    With --history, serve that history's dashboard alone, which needs no Prefect.
+    """
     with guarded(quiet=False):
+        from layerwatch.files.locations import Location, store_root
+        from layerwatch.lifecycle.history import History
+        from layerwatch.lifecycle.serving import REPORTS, serving
+
+        if history:
+            with serving({"history": History(history).location}, pages_port or port) as address:
+                click.echo(f"The dashboard is at {address}/history/; Ctrl-C stops it.")
+                with suppress(KeyboardInterrupt):
+                    threading.Event().wait()
+            return
         services = _services()
-        open_session(env).close()
-        services.serve(port, env, pools or services.POOLS)
+        folders = histories(env) | {REPORTS: f"{store_root()}/08_reporting"}
+        places = {name: Location(folder) for name, folder in folders.items()}
+        with serving(places, pages_port or port + 1) as address:
+            services.serve(port, env, pools or services.POOLS, address)
 
 
 @click.command()
@@ -75,10 +132,11 @@ def _services() -> Any:
 @click.command()
 @TRACK
 @ENV
-def versions(track: str, env: str | None) -> None:
+@HISTORY
+def versions(track: str, env: str | None, history: str | None) -> None:
     """List the promotions. The last one is in force."""
     with guarded():
-        entries = _versions(track, env).promotions.entries()
+        entries = _versions(track, env, history).promotions.entries()
     lines = [f"{entry['time']}  {entry['version']}  {entry['reason']}" for entry in entries]
     click.echo("\n".join(lines) or "No version has been promoted.")
 
@@ -86,20 +144,29 @@ def versions(track: str, env: str | None) -> None:
 @click.command()
 @TRACK
 @ENV
+@HISTORY
 @click.option("--to", help="A version; by default, the one that the current one was trained from.")
-def rollback(track: str, env: str | None, to: str | None) -> None:
+def rollback(track: str, env: str | None, history: str | None, to: str | None) -> None:
     """Promote an earlier network and its detector again."""
     with guarded():
-        version = _versions(track, env).roll_back(to)
+        version = _versions(track, env, history).roll_back(to)
     click.echo(f"Promoted {version.name}")
 
 
-def _versions(track: str, env: str | None) -> Any:
-    from layerwatch.files.locations import Location
+def _versions(track: str, env: str | None, history: str | None) -> Any:
     from layerwatch.lifecycle.versions import Versions
 
-    with open_session(env) as session:
-        return Versions(Location(session.load_context().params["lifecycle"][track]["store"]))
+    return Versions(history_of(track, env, history))
+
+
+def history_of(track: str, env: str | None, history: str | None) -> Any:
+    """The one that was named, that of the user's own project, or a track's."""
+    from layerwatch.files.locations import Location
+
+    if history and not Location(history).exists():
+        raise InputError(f"There is no history at {history}.")
+    folders = {OWN: history} if history else histories(env)
+    return Location(folders.get(OWN) or folders[track])
 
 
 COMMANDS = [run, init, serve, worker, versions, rollback]

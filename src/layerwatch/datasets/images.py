@@ -5,7 +5,8 @@ from typing import Any
 
 from kedro.io import AbstractDataset, DatasetError
 
-from layerwatch.files.image_sets import ImageSet, load_image_set
+from layerwatch.files.image_sets import IMAGE_SETS, ImageSet, load_image_set
+from layerwatch.files.images import image_paths
 
 
 class ImageSetDataset(AbstractDataset[None, ImageSet]):
@@ -27,6 +28,15 @@ class ImageSetDataset(AbstractDataset[None, ImageSet]):
     def load(self) -> ImageSet:
         return load_image_set(
             self._source, self._downloads, self._size, self._channels, self.classes
+        )
+
+    def class_names(self) -> list[Any] | None:
+        """As they were listed, or as the source's subfolders are named."""
+        folder = Path(self._source)
+        if self.classes or self._source in IMAGE_SETS or not folder.is_dir():
+            return self.classes
+        return list(
+            dict.fromkeys(path.relative_to(folder).parts[0] for path in image_paths(folder))
         )
 
     def save(self, data: None) -> None:

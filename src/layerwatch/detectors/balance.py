@@ -25,8 +25,10 @@ class ClassBalance:
         shares = most_likely_shares(clean.chances, even, 1, clean.classes)
         return cls(shares.lerp(even, classes / (classes + 4 * size)), size, names)
 
-    def shares(self, answers: Answers) -> np.ndarray:
-        return most_likely_shares(answers.chances, self.prior, _ROUNDS, answers.classes).numpy()
+    def shares(self, answers: Answers, of_a_table: bool) -> np.ndarray:
+        """A table's columns mostly cause its class, so its chances hold for any population."""
+        rounds = 1 if of_a_table else _ROUNDS
+        return most_likely_shares(answers.chances, self.prior, rounds, answers.classes).numpy()
 
     def changes(self, shares: np.ndarray, independent: int) -> dict[str, list[float]]:
         """The few classes whose share has most clearly changed, with the old and the new one."""

@@ -20,7 +20,9 @@ from layerwatch.detectors.given import (
     column_or_values,
     file_names,
     in_own_terms,
+    network_for,
     window_table,
+    with_new_labels,
 )
 from layerwatch.detectors.groups import group_codes, require_one_each
 from layerwatch.detectors.method import Method
@@ -88,6 +90,8 @@ class Detector:
         names = [LAYER] if model is None else _listed(layers)
         matching_layers(self._network, names or ())
         chosen = make_method(method) if isinstance(method, str) else method
+        if model is None and chosen.name != "default":
+            raise InputError(f"The method {chosen.name} needs a model.")
         functions = forward is not None, processor is not None
         self.settings = Settings(
             chosen, float(alpha), int(seed), names, batch_size, kind, output, *functions
@@ -173,8 +177,7 @@ class Detector:
             names = file_names(batch) if ids is None else column_or_values(frame, ids, "ids")
             window = read_window(network, fitted, rows or batch, worth_keeping(fitted))
             require_one_each("ids", names, len(window.scores))
-            if rows and fitted.profile:
-                fitted = replace(fitted, profile=fitted.profile.with_labels(rows.new_labels()))
+            fitted = with_new_labels(fitted, rows) if rows else fitted
             result = judge_window(network, fitted, window, codes, tolerance)
         return (in_own_terms(result, rows) if rows else result).named(names)
 
@@ -207,6 +210,8 @@ class Detector:
         tolerance: float = TOLERANCE,
         on_alarm: Callable[[Alarm], Any] | None = None,
         resume: StrPath | None = None,
+        history: StrPath | None = None,
+        period: float = 3600,
     ) -> Monitor:
         """Watch the model's own forward passes, from now until the monitor is closed.
 
@@ -219,10 +224,13 @@ class Detector:
             tolerance: The loss of accuracy above which a shift is harmful.
             on_alarm: Called once for each alarm, in the thread that found it.
             resume: A file written by `Monitor.save`.
+            history: A folder to record the stream in, for `History` and the dashboard.
+            period: The seconds that one record covers, unless an alarm or `close` comes sooner.
         """
         self._require_same_weights()
         guarantee = Guarantee(false_alarm_every, block)
-        return Monitor(self._network, self.fitted, guarantee, share, tolerance, on_alarm, resume)
+        settings = share, tolerance, on_alarm, resume, history, period
+        return Monitor(self._network, self.fitted, guarantee, *settings)
 
     def save(self, path: StrPath) -> None:
         """Write one file, which holds neither the model's weights nor any code."""
@@ -243,24 +251,11 @@ class Detector:
         stored in it.
         """
         fitted = load_archive(path, "detector")
-        if (model is None) != (fitted.model is None):
-            remedy = "Give that model too" if fitted.model else "Give none to open it"
-            raise InputError(f"{path} was fitted on {fitted.model or 'no model'}. {remedy}.")
-        detector = cls(model, tokenizer=tokenizer, forward=forward, processor=processor)
-        network, settings = detector._network, fitted.settings
-        if settings.has_forward and forward is None:
-            raise InputError(f"{path} was fitted with forward=. Pass the same function to load.")
-        if settings.has_processor and network.processor is None:
-            raise InputError(f"{path} was fitted with processor=. Pass the same one to load.")
-        if model is None:
-            network = Network(StandIn(fitted.layout))
-        elif fitted.tokenizer is not None and network.tokenizer is None:
-            network = Network(model, fitted.tokenizer.build(), forward, processor)
-        elif fitted.tokenizer is not None:
-            fitted.tokenizer.require(network.tokenizer)
+        network = network_for(fitted, str(path), model, tokenizer, forward, processor)
         fitted.identity.require(network)
-        network.autocast = settings.autocast
-        detector.settings, detector._fitted, detector._network = settings, fitted, network
+        detector = cls()
+        detector.settings, detector._fitted, detector._network = fitted.settings, fitted, network
+        detector._weight_versions = weight_versions(network)
         return detector
 
     @contextmanager

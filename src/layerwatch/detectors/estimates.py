@@ -28,10 +28,11 @@ def estimates(
     found = dict[str, Any](NO_ESTIMATES)
     found["accuracy"] = estimate_accuracy(fitted, shifted, readings, tolerance, hearing)
     if fitted.balance and (likeliest := readings.tensors.get("likeliest")) is not None:
-        shares = fitted.balance.shares(Answers.unpacked(likeliest))
+        table = fitted.form.kind.has_columns
+        shares = fitted.balance.shares(Answers.unpacked(likeliest), table)
         if hearing:  # Damage gives the network favourite answers, which the judge has less.
             before, after = (
-                fitted.balance.shares(Answers.unpacked(one))
+                fitted.balance.shares(Answers.unpacked(one), table)
                 for one in (likeliest[hearing.at], hearing.guesses[0]["likeliest"])
             )
             shares = (shares + hearing.part * (after - before)).clip(0)

@@ -11,6 +11,7 @@ import torch
 
 from layerwatch.activations.network import Network
 from layerwatch.activations.sources import is_frame
+from layerwatch.activations.stand_in import StandIn
 from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.result import Result
 from layerwatch.errors import InputError
@@ -21,6 +22,32 @@ from layerwatch.inputs.layout import NARROWEST_EMBEDDING
 if TYPE_CHECKING:
     from layerwatch.detectors.tables import TableRows
     from layerwatch.inputs.cells import Frame
+
+
+def network_for(
+    fitted: FittedDetector,
+    path: str,
+    model: Any = None,
+    tokenizer: Any = None,
+    forward: Any = None,
+    processor: Any = None,
+) -> Network:
+    """The model, with all that the detector stored at `path` needs beside it."""
+    if (model is None) != (fitted.model is None):
+        remedy = "Give that model too" if fitted.model else "Give none to open it"
+        raise InputError(f"{path} was fitted on {fitted.model or 'no model'}. {remedy}.")
+    settings, own = fitted.settings, StandIn(fitted.layout) if model is None else model
+    network = Network(own, tokenizer, forward, processor)
+    if settings.has_forward and forward is None:
+        raise InputError(f"{path} was fitted with forward=. Pass the same function to load.")
+    if settings.has_processor and network.processor is None:
+        raise InputError(f"{path} was fitted with processor=. Pass the same one to load.")
+    if fitted.tokenizer is not None and network.tokenizer is None:
+        network = Network(own, fitted.tokenizer.build(), forward, processor)
+    elif fitted.tokenizer is not None:
+        fitted.tokenizer.require(network.tokenizer)
+    network.autocast = settings.autocast
+    return network
 
 
 def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) -> "Frame | None":
@@ -52,7 +79,9 @@ def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) ->
         own = names if width == len(names or ()) else [f"column {at}" for at in range(width)]
         cells = pd.DataFrame(np.asarray(values).reshape(-1, width), columns=own)
         return Frame(cells.infer_objects(), own)
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not all(map(np.ndim, data.values())):
+        data = [data]
+    elif isinstance(data, Mapping):
         data = {key: list(one) if np.ndim(one) > 1 else one for key, one in data.items()}
     return Frame(pd.DataFrame(data))
 
@@ -101,6 +130,11 @@ def file_names(data: Any) -> list[str] | None:
         return None
     folder = os.path.commonpath([path.absolute().parent for path in data])
     return [path.absolute().relative_to(folder).as_posix() for path in data]
+
+
+def with_new_labels(fitted: FittedDetector, rows: "TableRows") -> FittedDetector:
+    """A detector that can name the new categories of these rows."""
+    return replace(fitted, profile=fitted.profile and fitted.profile.with_labels(rows.new_labels()))
 
 
 def in_own_terms(result: Result, rows: "TableRows") -> Result:

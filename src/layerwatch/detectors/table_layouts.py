@@ -16,7 +16,7 @@ from layerwatch.files.names import column_key
 from layerwatch.inputs.batch import PLAIN, Batch
 from layerwatch.inputs.cells import Frame, is_empty, numbers
 from layerwatch.inputs.form import InputForm
-from layerwatch.inputs.layout import NUMBER, TEXT, VECTOR, Column, Layout
+from layerwatch.inputs.layout import CATEGORY, NUMBER, TEXT, VECTOR, Column, Layout
 from layerwatch.inputs.roles import (
     FREE_TEXT,
     LABELS,
@@ -48,11 +48,11 @@ def reference_rows(
     if not (network.processor or is_embedding(found)):  # The text is then no cause of a shift.
         found = replace(found, text=None)
     if not network.name or network.processor:
-        if not (columns := [one for one in found.columns if one.role != TEXT]):
+        if not found.columns:
             raise InputError(f"The table has no column to test. It has only {found.left_out}.")
-        left_out = {one.name: FREE_TEXT for one in found.columns if one.role == TEXT}
-        layout = replace(found, columns=columns, left_out=found.left_out | left_out)
-        return TableRows(frame, replace(layout, is_input=not network.name), network)
+        # Only a column that was chosen can still be text.
+        columns = [replace(x, role=CATEGORY) if x.role == TEXT else x for x in found.columns]
+        return TableRows(frame, replace(found, columns=columns, is_input=not network.name), network)
     failures = []
     for layout in _candidates(frame, found, chosen):
         rows = TableRows(frame, layout, network)

@@ -83,6 +83,8 @@ class TableRows:
         if network.name or not layout.predictions:
             return {PLAIN: values}
         outputs = part.encode([Column(name) for name in layout.predictions])
+        if layout.are_chances and (odd := ((outputs < 0) | (outputs > 1)).any(1)).any():
+            raise RowError(odd.argmax(), f"has no probability from 0 to 1 in {layout.predictions}.")
         return {
             CELLS: values,
             PREDICTIONS: np.nan_to_num(outputs, nan=1 / max(2, outputs.shape[1])),
@@ -92,7 +94,8 @@ class TableRows:
         """By the column of ids, or by an index that is more than a count."""
         index = self.frame.data.index
         if (ids := self.layout.ids) and ids in self.frame:
-            return [_cell(cell) for cell in self.frame[ids].iloc[rows]]
+            pairs = zip(rows, self.frame[ids].iloc[rows], strict=True)
+            return [_cell(cell) or f"row {row}" for row, cell in pairs]
         return [*map(_cell, index[rows])] if index.name or index.dtype.kind not in "iu" else None
 
     def previews(self, rows: list[int], first: Sequence[str] = ()) -> list[Preview] | None:
@@ -126,7 +129,13 @@ class TableRows:
 
 
 def _numeric(values: Any) -> Any:
-    return values.detach() if torch.is_tensor(values) else np.asarray(values)
+    if torch.is_tensor(values):
+        return values.detach()
+    try:
+        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        return array if array.dtype.kind in "iuf" else array.astype(np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The processor must return numbers: {error}") from error
 
 
 def _cell(cell: Any, longest: int = _LONGEST_CELL) -> str:

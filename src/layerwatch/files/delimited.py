@@ -28,7 +28,13 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> tuple[list[Row], str]:
             separator = ";"
         elif path.suffix.lower() == ".tsv" and not re.search("[\t;|]", text):
             separator = "\t"
-        return list(_rows(text, separator, strict=True)), separator
+        rows = list(_rows(text, separator, strict=True))
+        if '\n""' in text and all(
+            len(cells) == 1 for _, cells in rows
+        ):  # A lone column's empty cells.
+            lines = enumerate(text.split("\n"), 1)
+            rows = sorted(rows + [(at, [""]) for at, line in lines if line == '""'])
+        return rows, separator
     except csv.Error as error:
         raise InputError(f"Cannot read {path} as CSV: {error}.") from error
 

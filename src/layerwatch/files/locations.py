@@ -1,5 +1,6 @@
 """Files on this machine or in a bucket, behind one interface."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -41,29 +42,35 @@ class Location:
         return self.url
 
     @property
-    def _remote(self) -> bool:
+    def is_remote(self) -> bool:
         return "://" in self.url
 
     @property
     def _system(self) -> Any:
-        protocol = self.url.partition("://")[0] if self._remote else "file"
+        protocol = self.url.partition("://")[0] if self.is_remote else "file"
         if protocol == "s3":
             require("s3fs", "cluster")
         return fsspec.filesystem(protocol, use_listings_cache=False)
 
     @property
     def link(self) -> str:
-        return self.url if self._remote else Path(self.url).resolve().as_uri()
+        return self.url if self.is_remote else Path(self.url).resolve().as_uri()
 
     def exists(self) -> bool:
         return bool(self._system.exists(self.url))
 
     def read(self) -> bytes:
+        if not self.is_remote:
+            return Path(self.url).read_bytes()
         return bytes(self._system.cat_file(self.url))
+
+    def read_json(self) -> dict[str, Any]:
+        """Empty if there is no such file."""
+        return dict(json.loads(self.read())) if self.exists() else {}
 
     def write(self, content: bytes | str, exclusive: bool = False) -> None:
         """Whole or not at all. With `exclusive`, an existing file raises FileExistsError."""
-        if not self._remote:
+        if not self.is_remote:
             write_atomically(self.url, content, exclusive)
             return
         data = content.encode() if isinstance(content, str) else content
@@ -92,7 +99,7 @@ class Location:
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:
-        if not self._remote:
+        if not self.is_remote:
             yield Path(self.url)
             return
         with tempfile.TemporaryDirectory() as folder:

@@ -131,7 +131,7 @@ def _is_units(first: list[str], *below: list[str]) -> bool:
     """A first row without a number, that has words above the numbers of the next rows."""
     columns = zip(first, *below, strict=False)
     above = [own for own, *others in columns if all(map(_NUMBER.fullmatch, others))]
-    if all(cell in ("", "-") for cell in first):
+    if "-" in first and {*first} <= {"", "-"}:
         return True
     return (
         not any(map(_NUMBER.fullmatch, first))

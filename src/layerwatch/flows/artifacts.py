@@ -1,5 +1,6 @@
 """Show results in Prefect's UI."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from prefect.artifacts import create_image_artifact, create_link_artifact, create_table_artifact
 
 from layerwatch.datasets.files import FiguresDataset, PageDataset, StoredDataset, TableDataset
-from layerwatch.files.locations import Location
+from layerwatch.files.locations import Location, store_root
+from layerwatch.lifecycle.serving import REPORTS
 from layerwatch.reports.pages import png_uri
 
 _MOST_ROWS = 200
@@ -29,8 +31,12 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def show_report(name: str, page: Location) -> None:
-    create_link_artifact(page.link, "The report", _key(name), f"Stored at `{page.link}`")
+def show_report(name: str, page: Location, link: str | None = None) -> None:
+    """A browser follows no link from a web page to a file, so `serve` shows the pages."""
+    reports, pages = f"{store_root()}/08_reporting/", os.environ.get("LAYERWATCH_PAGES")
+    if pages and page.url.startswith(reports):
+        link = f"{pages}/{REPORTS}/{page.url.removeprefix(reports)}"
+    create_link_artifact(link or page.link, "The report", _key(name), f"Stored at `{page.link}`")
 
 
 def show_outputs(datasets: Mapping[str, StoredDataset]) -> None:

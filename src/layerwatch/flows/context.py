@@ -15,9 +15,13 @@ def kedro_context(env: str | None, parameters: dict[str, Any] | None) -> Iterato
     """While it is open, Kedro's logs and Layerwatch's reach Prefect."""
     with open_session(env, parameters) as session:
         context = session.load_context()
-        for name in ("kedro", "layerwatch"):
-            logger = logging.getLogger(name)
-            logger.setLevel(logging.INFO)
-            if not any(isinstance(handler, APILogHandler) for handler in logger.handlers):
-                logger.addHandler(APILogHandler())
+        send_logs()
         yield context
+
+
+def send_logs() -> None:
+    for name in ("kedro", "layerwatch"):
+        logger = logging.getLogger(name)
+        logger.setLevel(logging.INFO)
+        if not any(isinstance(handler, APILogHandler) for handler in logger.handlers):
+            logger.addHandler(APILogHandler())

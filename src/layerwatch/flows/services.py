@@ -36,13 +36,16 @@ _DEFAULTS = {
 }
 
 
-def serve(port: int, env: str | None, pools: Sequence[str]) -> None:
-    """Run until interrupted. The server listens on this machine only."""
+def serve(port: int, env: str | None, pools: Sequence[str], pages: str) -> None:
+    """Run until interrupted. The server listens on this machine only, as do the `pages`."""
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             raise InputError(f"Port {port} is in use. Choose another with --port.")
     url = f"http://127.0.0.1:{port}"
-    settings = _environment(f"{url}/api") | {"LAYERWATCH_ENV": env or "local"}
+    settings = _environment(f"{url}/api") | {
+        "LAYERWATCH_ENV": env or "local",
+        "LAYERWATCH_PAGES": pages,
+    }
     with _until_stopped() as running:
         command = [*_PREFECT, "server", "start", "--host", "127.0.0.1", "--port", str(port)]
         server = running.enter_context(_process(command, settings))
@@ -53,7 +56,8 @@ def serve(port: int, env: str | None, pools: Sequence[str]) -> None:
         deploy = ["deploy", "--all", "--prefect-file", str(project_file("prefect.yaml"))]
         subprocess.run([*_PREFECT, "--no-prompt", *deploy], env=settings, check=True)
         workers = [running.enter_context(_worker(pool, None, settings)) for pool in pools]
-        print(f"Layerwatch is serving. Prefect's UI is at {url}; Ctrl-C stops it.", flush=True)
+        places = f"Prefect's UI is at {url}, and the dashboards are at {pages}"
+        print(f"Layerwatch is serving. {places}; Ctrl-C stops it.", flush=True)
         _watch_over([server, *workers])
 
 

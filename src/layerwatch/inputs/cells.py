@@ -12,10 +12,13 @@ from layerwatch.errors import InputError, RowError, unknown
 from layerwatch.files.names import EMPTY_WORDS, column_key
 from layerwatch.inputs.layout import CATEGORY, DATE, VECTOR, Column, category_code
 
-ISO = "ISO8601"
+ISO, COMPACT = "ISO8601", "%Y%m%d"
+
 _BOOLEANS = {"true": "1", "false": "0"}
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d*)?")
-_EPOCH = pd.Timestamp(0, tz="UTC")
+_DURATION = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_SIGNS = re.compile(r"\s?[$€£¥₽₹%]\s?")
+_DAY = 86_400_000  # In milliseconds.
 
 
 class Frame:
@@ -62,6 +65,10 @@ class Frame:
             if own.shape[1] != column.width:
                 cause = f"has {own.shape[1]} values in {column.name!r}, and not {column.width}."
                 raise RowError(0, cause)
+            if (wild := abs(own) > np.finfo(dtype).max).any():
+                raise RowError(
+                    wild.any(1).argmax(), f"holds infinity in the column {column.name!r}."
+                )
             values[:, at : at + column.width], at = own, at + column.width
         return values
 
@@ -78,33 +85,61 @@ class Frame:
         return found - days(self[column.since], column.written) if column.since else found
 
 
+def _text(cells: pd.Series) -> pd.Series:
+    return (cells.map(str, "ignore") if cells.dtype == object else cells).astype(str).str.strip()
+
+
 def is_empty(cells: pd.Series) -> np.ndarray:
     """Among numbers or dates, a word such as `NA` is an empty cell too."""
     if cells.dtype.kind in "biufMm":
         return np.asarray(cells.isna())
-    return np.asarray(cells.isna() | cells.astype(str).str.strip().str.lower().isin(EMPTY_WORDS))
+    return np.asarray(cells.isna() | _text(cells).str.lower().isin(EMPTY_WORDS))
 
 
 def numbers(cells: pd.Series) -> np.ndarray:
-    """NaN for a cell that holds none."""
+    """NaN for a cell that holds none. Prices, percentages and durations are numbers too."""
     if cells.dtype.kind == "m":
         cells = cells.dt.total_seconds()
     elif cells.dtype.kind not in "biuf":
-        text = cells.astype(str).str.strip().str.lower().replace(_BOOLEANS)
-        cells = pd.to_numeric(text.astype(object), errors="coerce")
+        places, distinct = pd.factorize(_text(cells).str.lower())
+        return np.asarray(np.take([*map(_number, distinct), np.nan], places))
     return np.asarray(cells.to_numpy(np.float64, na_value=np.nan))
 
 
+def _number(text: str) -> float:
+    if clock := _DURATION.fullmatch(text):
+        return sum(
+            float(part) * unit for part, unit in zip(clock.groups(), (3600, 60, 1), strict=True)
+        )
+    if (bare := _SIGNS.sub("", text)) != text:
+        comma = re.search(r",(\d\d?|\d{4,})$", bare)
+        text = bare.replace(".", "").replace(",", ".") if comma else bare.replace(",", "")
+    try:
+        return float(_BOOLEANS.get(text, text).replace("_", "x"))
+    except ValueError:
+        return np.nan
+
+
 def days(cells: pd.Series, written: str | None) -> np.ndarray:
-    """Since 1970; NaN for a cell that holds no date. Any table may write dates as ISO does."""
+    """Since 1970; NaN for a cell that holds no date.
+
+    Any table may write dates as ISO does, or as Unix times in seconds or milliseconds.
+    """
+    if cells.dtype.kind in "iuf":
+        values = numbers(cells)
+        if written == COMPACT and np.nanmax(values, initial=0) < 1e8:
+            return days(pd.Series(values).map("{:.0f}".format), written)
+        return np.asarray(
+            values / (_DAY if np.nanmax(abs(values), initial=0) > 1e10 else _DAY / 1000)
+        )
     if cells.dtype.kind == "M":
         dates = pd.to_datetime(cells, utc=True)
     else:
-        text = cells.astype(str).str.strip()
-        dates = pd.to_datetime(text, format=written or ISO, errors="coerce", utc=True)
+        dates = pd.to_datetime(_text(cells), format=written or ISO, errors="coerce", utc=True)
         if written not in (None, ISO) and dates.isna().all():
             return days(cells, ISO)
-    return np.asarray(((dates - _EPOCH) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan))
+    stamps = dates.dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
+    return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _DAY)
 
 
 def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -48,7 +48,7 @@ class Column:
         if self.role == SHARE:
             return f"{(value - self.centre) / self.scale:.1%}"
         if self.role == DATE and self.since is None and -700_000 < value < 2_900_000:
-            return (datetime(1970, 1, 1) + timedelta(value)).date().isoformat()
+            return (datetime(1970, 1, 1) + timedelta(float(value))).date().isoformat()
         shown = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
         return f"{shown} days" if self.role == DATE else shown
 
@@ -57,7 +57,8 @@ class Column:
 class Layout:
     """The `columns` that are read, and the others with the reason for which they were `left_out`.
 
-    Of those, `ids` names each row and `text` shows it. `predictions` are a model's logged outputs.
+    Of those, `ids` names each row and `text` shows it. `predictions` are a model's logged outputs,
+    which `are_chances` if they lie between 0 and 1.
     The layout `is_input` unless a processor builds the network's input from the table. A model that
     takes the columns `by_place` needs them in the reference's order.
     """
@@ -67,6 +68,7 @@ class Layout:
     ids: str | None = None
     text: str | None = None
     predictions: list[str] = field(default_factory=list)
+    are_chances: bool = False
     is_input: bool = True
     by_place: bool = False
 

@@ -11,7 +11,16 @@ import pandas as pd
 
 from layerwatch.errors import InputError
 from layerwatch.files.names import LABEL_COLUMNS, column_key, is_saved_index
-from layerwatch.inputs.cells import ISO, Frame, categories, days, is_empty, numbers, vectors
+from layerwatch.inputs.cells import (
+    COMPACT,
+    ISO,
+    Frame,
+    categories,
+    days,
+    is_empty,
+    numbers,
+    vectors,
+)
 from layerwatch.inputs.layout import (
     CATEGORY,
     DATE,
@@ -35,12 +44,15 @@ _DAYS += ("%d.%m.%y", "%m/%d/%y", "%d/%m/%y", "%d-%b-%Y", "%d-%b-%y")
 _DAYS += ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _FORMATS = (ISO, *(day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S")))
 _ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier"}
-_TIME_WORDS = {"timestamp", "datetime", "time", "ts", "epoch", "date", "at"}
+_TIME_WORDS = {"timestamp", "datetime", "time", "ts", "epoch", "date", "at", "ds", "dt"}
 _PERIOD_WORDS = {"year", "quarter", "month", "week", "day", "hour", "period", "batch"}
 _EVENT_WORDS = {"order", "transaction", "event", "created", "updated", "logged", "request"}
 _EVENT_WORDS |= {"sale", "purchase", "invoice", "visit", "recorded", "received", "prediction"}
 _CHANCE = re.compile(r"(y|pred|predicted|prediction|model)*(prob|proba|probability|probabilities)")
 _ANSWER = re.compile(r"(y|model)?(pred|predicted|prediction)(class|label)?")
+_NUMBERED = re.compile(r"((?<!pa)(?<!b)id|no|nr|num|number|#)$")
+_ENTRY = re.compile(r"(|[edvz]|dim|vec(tor)?|.*emb(edding)?s?)[\W_]*", re.IGNORECASE)
+_WIDEST_TABLE = 256
 _MISCALIBRATION = 0.05
 
 
@@ -61,6 +73,14 @@ def infer_layout(
     clocks = [
         one for one in columns.values() if one.role == DATE and reasons[one.name] == TIMESTAMP
     ]
+    clocks.sort(key=lambda one: not _has_hours(frame, one))
+    for other in clocks[
+        1:
+    ]:  # Such as a due date or the end of a trip, and not the clock's own month.
+        apart = not {*_words(other.name)} <= _TIME_WORDS | _PERIOD_WORDS
+        dated = _dated(other, clocks[0], frame)
+        if apart and dated.since and (_has_hours(frame, other) or abs(dated.centre) > 1):
+            reasons[other.name] = None
     ids = [name for name in names if reasons[name] == ID]
     texts = [name for name in names if reasons[name] == FREE_TEXT]
     if embeddings := _embeddings([one for one in columns.values() if not reasons[one.name]]):
@@ -103,7 +123,8 @@ def _embeddings(columns: list[Column]) -> set[str]:
         scales, 0.1
     ):
         stem = re.sub(r"\d+$", "", entries[0].name)
-        return {one.name for one in columns if re.sub(r"\d+$", "", one.name) == stem}
+        if _ENTRY.fullmatch(stem) or len(entries) > _WIDEST_TABLE:
+            return {one.name for one in columns if re.sub(r"\d+$", "", one.name) == stem}
     return {one.name for one in columns if one.width >= NARROWEST_EMBEDDING}
 
 
@@ -118,7 +139,9 @@ def infer_column(name: str, cells: pd.Series) -> Column:
     if filled.empty:
         filled = cells[~is_empty(cells)].iloc[:_SAMPLED]
     first: Any = filled.iloc[0] if len(filled) else None
-    if isinstance(first, dict):
+    if first is None:  # Whatever comes later is new.
+        return Column(name, CATEGORY)
+    if isinstance(first, dict | bytes):
         return Column(name, TEXT)
     if np.ndim(first) or (isinstance(first, str) and re.fullmatch(r"\[[-+\d.,eE\s]+\]", first)):
         if isinstance(first, str) or np.asarray(first).dtype.kind in "biuf" and np.size(first):
@@ -127,11 +150,14 @@ def infer_column(name: str, cells: pd.Series) -> Column:
     if cells.dtype.kind == "M":
         return _scaled(Column(name, DATE), days(filled, None))
     values, distinct = numbers(filled), filled.nunique()
+    compact = "date" in _words(name) and ((values > 1.9e7) & (values < 2.1e7)).all()
+    if compact and not np.isnan(found := days(filled, COMPACT)).any():
+        return _scaled(Column(name, DATE, written=COMPACT), found)
     # A few words among many different numbers are mistakes, and are reported as such.
     written = cells.dtype != "category" and distinct > _MANY and np.isnan(values).mean() < 0.1
     if cells.dtype.kind in "biufm" or (written and not _is_code(filled)):
         return _scaled(Column(name), values)
-    if re.match(r"\s*\w{1,9}[-./ ]\w{1,9}[-./, ] ?\d{1,4}(\b|T)", str(first)):
+    if re.match(r"\s*\w{1,9}[-./ ]\w{1,9}[-./, ] ?\d{1,4}(\b|T)|(19|20)\d\d-[01]\d$", str(first)):
         for form in _FORMATS:
             if not np.isnan(found := days(filled, form)).any():
                 return _scaled(Column(name, DATE, written=form), found)
@@ -163,7 +189,7 @@ def _reason(column: Column, cells: pd.Series, rows: int) -> str | None:
     if column_key(column.name) in LABEL_COLUMNS:
         return LABELS
     if column.role == TEXT:
-        sample = cells.dropna().iloc[:_SAMPLED].astype(str)
+        sample = cells.dropna().iloc[:_SAMPLED].map(str).astype(str)
         brief = sample.str.len().mean() <= 100 and sample.str.contains(r"\s").mean() < 0.1
         return ID if words[-1] in _ID_WORDS or (brief and words != ["text"]) else FREE_TEXT
     if column.role == VECTOR:
@@ -181,7 +207,7 @@ def _reason(column: Column, cells: pd.Series, rows: int) -> str | None:
     steps = np.diff(values)
     ordered = bool((steps >= 0).all() or (steps <= 0).all())
     if column.role == DATE:
-        named = {*words} <= _TIME_WORDS | {"day"} or not _EVENT_WORDS.isdisjoint(words)
+        named = {*words} <= _TIME_WORDS | _PERIOD_WORDS or not _EVENT_WORDS.isdisjoint(words)
         named |= words[-1] in _TIME_WORDS - {"date"}
         return (
             TIMESTAMP
@@ -189,7 +215,8 @@ def _reason(column: Column, cells: pd.Series, rows: int) -> str | None:
             else None
         )
     seconds = values / (1000 if values.min() > 1e12 else 1)
-    if words[-1] in _TIME_WORDS and (ordered or ((seconds > 1e9) & (seconds < 3e9)).all()):
+    counts_time = ordered and {*words} <= _TIME_WORDS | _EVENT_WORDS
+    if words[-1] in _TIME_WORDS and (counts_time or ((seconds > 1e9) & (seconds < 3e9)).all()):
         return TIMESTAMP
     if ordered and {*words} <= _PERIOD_WORDS:
         return TIMESTAMP
@@ -200,11 +227,16 @@ def _reason(column: Column, cells: pd.Series, rows: int) -> str | None:
     if words[-1] in _ID_WORDS:
         counts = unique or (ordered and distinct > 1)
         return ID if counts or (distinct > _MANY and words[-1] != "index") else None
-    return ID if unique and (ordered or np.ptp(values) < 1.5 * rows) else None
+    named = bool(_NUMBERED.search(column_key(column.name)))
+    return ID if unique and (ordered or named or np.ptp(values) < 1.5 * rows) else None
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(first, second)[0, 1]) if first.std() and second.std() else 0.0
+
+
+def _has_hours(frame: Frame, column: Column) -> bool:
+    return bool(np.nanmax(days(frame[column.name].iloc[:_SAMPLED], column.written) % 1, initial=0))
 
 
 def _dated(column: Column, clock: Column, frame: Frame) -> Column:

@@ -9,13 +9,13 @@ import pandas as pd
 from layerwatch.errors import InputError, unknown
 from layerwatch.files.locations import Location, store_root
 from layerwatch.files.spreadsheets import from_csv, to_csv
-from layerwatch.lifecycle.journal import Journal
 from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.track import NETWORK
 from layerwatch.lifecycle.versions import Versions
 from layerwatch.robustness.audit import evidence, scoring
 from layerwatch.robustness.audit.checklist import Checklist
 from layerwatch.robustness.audit.evidence import Findings
+from layerwatch.storage.journal import Journal
 
 _LATEST = 100
 
@@ -78,12 +78,22 @@ def audit_pages(
     return files | {"audit.html": scoring.audit_page(table, chosen.field)}
 
 
-def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Findings]:
-    """From the store's usual folders. Without names: the promoted and the plain network."""
+def gather_evidence(
+    track: str, env: str, models: Sequence[str], own: Location | None = None
+) -> dict[str, Findings]:
+    """From the store's usual folders, or from the history of the user's `own` model.
+
+    Without names, it covers the promoted and the plain network.
+    """
     store = Location(store_root())
-    versions, reports = Versions(store / f"09_lifecycle/{track}/{env}"), store / "08_reporting"
-    system = of_system(versions, reports / f"{track}_shift/{env}")
-    tables = evidence.read_tables(reports / f"robustness/{env}") if track == "image" else {}
+    versions, reports = (
+        Versions(own or store / f"09_lifecycle/{track}/{env}"),
+        store / "08_reporting",
+    )
+    system = of_system(versions, None if own else reports / f"{track}_shift/{env}")
+    tables = (
+        evidence.read_tables(reports / f"robustness/{env}") if track == "image" and not own else {}
+    )
     measured = list(dict.fromkeys(tables["robustness"]["model"])) if "robustness" in tables else []
     promoted = {entry["version"]: entry["version"] for entry in versions.promotions.entries()}
     promoted |= {"promoted": current.name} if (current := versions.promoted()) else {}
@@ -91,8 +101,8 @@ def gather_evidence(track: str, env: str, models: Sequence[str]) -> dict[str, Fi
     for name in models or [*promoted][-1:] + measured[:1]:
         if name in promoted:
             version = versions[promoted[name]]
-            own = evidence.read_tables(version.location)
-            found[name] = system | of_version(versions, version.facts, own)
+            its = evidence.read_tables(version.location)
+            found[name] = system | of_version(versions, version.facts, its)
         elif name in measured:
             found[name] = system | evidence.of_model(name, tables)
         else:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 import torch
@@ -12,11 +12,12 @@ import torch
 from layerwatch.detectors.accuracy.label_check import require_fitting_labels
 from layerwatch.detectors.corrupting import corrupt_images
 from layerwatch.errors import InputError, unknown, with_settings
-from layerwatch.files.arrays import read_npz
+from layerwatch.files.arrays import read_npy, read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes
 from layerwatch.files.images import holds_images, is_image, read_image, unit_images
 from layerwatch.files.preparation import Preparation
 from layerwatch.lifecycle.track import NETWORK, Original, Weights
+from layerwatch.lifecycle.versions import weights_digest
 from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.training import Training, predict
 from layerwatch.robustness.classifier import logits_of
@@ -32,11 +33,13 @@ _UNLABELLED = -1
 class ImageTrack:
     """The pipeline supplies the data's two parts, the first weights and a way to build on them."""
 
+    stores_traffic: ClassVar[bool] = True
+
     split: Callable[[], tuple[ImageSet, ImageSet]]
     first_weights: Callable[[ImageSet], Weights]
     build_on: Callable[[Weights, ImageSet], ImageClassifier]
     detector_settings: dict[str, Any]
-    classes: list[str] | None = None
+    classes: Callable[[], list[Any] | None] = list
     own_model: bool = False
 
     @cached_property
@@ -51,11 +54,19 @@ class ImageTrack:
             training, held_out = held_out[::3], ImageSet.join([held_out[1::3], held_out[2::3]])
         return Original(weights, training, held_out[::2], held_out[1::2], elsewhere)
 
+    def configured(self) -> dict[str, str]:
+        # The pipeline's own network follows from the data, and is never configured.
+        return (
+            {"weights": weights_digest(self.first_weights(self._parts[0]))}
+            if self.own_model
+            else {}
+        )
+
     def build(self, weights: Weights) -> ImageClassifier:
         return self.build_on(weights, self._parts[1])
 
     def takes(self, name: str) -> bool:
-        return is_image(Path(name)) or name.lower().endswith(".npz")
+        return is_image(Path(name)) or name.lower().endswith((".npz", ".npy"))
 
     def companions(self, name: str) -> list[str]:
         return []
@@ -66,7 +77,8 @@ class ImageTrack:
             pixels = read_image(path)[None]
             labels = [self._class_of(name)] if labelled else None
         else:
-            pixels, listed = read_npz(path)
+            is_plain = name.lower().endswith(".npy")
+            pixels, listed = (read_npy(path), None) if is_plain else read_npz(path)
             labels = None if listed is None else listed.tolist()
             if not holds_images(pixels) or (labelled and len(labels or ()) != len(pixels)):
                 raise InputError(f"{name} must hold uint8 `images`{', with `labels`' * labelled}.")
@@ -84,17 +96,25 @@ class ImageTrack:
     def _class_count(self) -> int:
         return 1 + int(torch.cat([part.labels for part in self._parts]).max())
 
+    @cached_property
+    def _class_names(self) -> list[str]:
+        return [str(one).casefold() for one in self.classes() or range(self._class_count)]
+
     def _class_of(self, name: str) -> int:
         """The nearest folder above the image that is named after a class."""
-        names = [str(one).casefold() for one in self.classes or range(self._class_count)]
+        names = self._class_names
         folders = [folder.strip().casefold() for folder in PurePosixPath(name).parent.parts]
-        for folder in reversed(folders):
-            if folder in names:
-                return names.index(folder)
+        for known in names, [str(number) for number in range(self._class_count)]:
+            for folder in reversed(folders):
+                if folder in known:
+                    return known.index(folder)
         raise unknown("class folder", "/".join(folders), names)
 
     def inputs(self, subject: ImageClassifier, examples: ImageSet) -> Any:
         return subject.inputs(examples.images)
+
+    def details(self, examples: ImageSet) -> dict[str, Any]:
+        return {"key": examples.fingerprints().numpy()}
 
     def labels(self, examples: ImageSet) -> torch.Tensor | None:
         return None if _UNLABELLED in examples.labels else examples.labels

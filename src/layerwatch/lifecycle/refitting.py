@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -13,6 +13,8 @@ from layerwatch.detectors.fitted import FittedDetector, Settings
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.detectors.reference import Reference
 from layerwatch.detectors.result import Result
+from layerwatch.detectors.table_layouts import fills_for
+from layerwatch.detectors.tables import TableRows
 from layerwatch.detectors.verdict import judge_window
 from layerwatch.detectors.window import read_window
 from layerwatch.lifecycle.track import Examples, Track
@@ -46,17 +48,21 @@ def fewest_examples(track: Track) -> int:
 def refit(track: Track, subject: Any, examples: Examples, seed: int = 0) -> Refit:
     """Some of `examples` are kept back, to measure power and false alarms on."""
     generator, needed = torch.Generator().manual_seed(seed), _fewest_windows(track)
-    examples = examples[torch.randperm(len(examples), generator=generator)]
+    order = torch.randperm(len(examples), generator=generator)
     kept_back = min(max(needed, min(_MOST_POOL, len(examples) // 4)), 2 * len(examples) // 3)
-    pool, reference = examples[:kept_back], examples[kept_back : kept_back + _MOST_REFERENCE]
+    # The reference keeps its order, which shows its runs.
+    pool = examples[order[:kept_back]]
+    reference = examples[order[kept_back : kept_back + _MOST_REFERENCE].sort().values]
     network, fitting = (
         subject.network,
         Fitting.of({"": {"method": "default"}}, **track.detector_settings),
     )
-    given = Reference(
-        track.inputs(subject, reference), track.labels(reference), preparation=subject.preparation
-    )
-    fitted = fitting.fit(network, given)[1][""]
+    inputs = track.inputs(subject, reference)
+    given = Reference(inputs, track.labels(reference), preparation=subject.preparation)
+    if isinstance(inputs, TableRows):
+        given = replace(given, layout=inputs.layout, fills=fills_for(inputs))
+    given = replace(given, classes=getattr(subject, "classes", None))
+    fitted = replace(fitting.fit(network, given)[1][""], layout=given.layout)
     clean, *corrupted = (
         read_window(network, fitted, track.inputs(subject, some)).readings.tensors["evidence"]
         for some in (pool, *(track.corrupt(pool, name, seed=1) for name in track.corruptions()))

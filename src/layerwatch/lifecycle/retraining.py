@@ -1,18 +1,20 @@
 """Retrain, evaluate, and promote a network together with its detector if the gates hold."""
 
-from dataclasses import asdict, dataclass, field
+import logging
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 import torch
 
+from layerwatch.errors import InputError
 from layerwatch.files.locations import Location
 from layerwatch.files.spreadsheets import to_csv
 from layerwatch.lifecycle import gates
 from layerwatch.lifecycle.auditing import audit_pages
-from layerwatch.lifecycle.checking import Checks, CheckState
+from layerwatch.lifecycle.checking import Checks
 from layerwatch.lifecycle.gates import Gate
-from layerwatch.lifecycle.inbox import collect
+from layerwatch.lifecycle.inbox import FRESH, Inbox
 from layerwatch.lifecycle.refitting import Refit, fewest_examples, refit
 from layerwatch.lifecycle.retraining_data import (
     FEWEST_NEW,
@@ -21,13 +23,18 @@ from layerwatch.lifecycle.retraining_data import (
     distinct,
     inspect_old_data,
     plans,
+    recent_traffic,
     without,
 )
 from layerwatch.lifecycle.settings import Lifecycle
+from layerwatch.lifecycle.testing import CheckState
 from layerwatch.lifecycle.track import Examples, Original, Track, Weights
 from layerwatch.lifecycle.trials import Trial, make_trial, quality_gates
-from layerwatch.lifecycle.versions import Version, Versions
+from layerwatch.lifecycle.truths import note_labels
+from layerwatch.lifecycle.versions import Version, Versions, weights_digest
 from layerwatch.reports.pages import render
+
+logger = logging.getLogger(__name__)
 
 # Traffic that a reference finds this unusual is not what that reference stands for.
 _UNLIKE = 0.01
@@ -71,35 +78,49 @@ class Retraining:
         return Versions(Location(self.settings.store))
 
     def promoted(self) -> Version:
-        """The promoted version. The first is the pipeline's network, with a detector of its own."""
-        if self.versions.promoted() is None:
+        """The promoted version. The first is the configured network, also once that is replaced."""
+        last, configured = self.versions.promotions.last(), self.track.configured()
+        if last is None or not all(self.versions.knows(*pair) for pair in configured.items()):
             old = self.track.original()
             subject = self.track.build(old.weights)
             fit = refit(self.track, subject, old.reference)
+            fit = replace(fit, fitted=old.detector or fit.fitted)
             candidate = _Candidate(
                 old.weights, fit, torch.zeros(0).long(), self.track.measure(subject, old.gate)
             )
-            version = self._store(candidate, Outcome(), {"parent": None})
-            self.versions.promote(version, None, "the first version")
+            version = self._store(candidate, Outcome(), {"parent": None, **configured})
+            reason = "the configured network was replaced" if last else "the first version"
+            if self.versions.promote(version, last, reason) and last:
+                logger.warning("The configured network was replaced, and is now %s.", version.name)
+                Checks(self.settings).alerts.note_promotion(version.name, reason)
         assert (promoted := self.versions.promoted()) is not None
         return promoted
 
     def run(self) -> Outcome:
-        track, settings, state = self.track, self.settings, Checks(self.settings).state()[1]
-        settle = settings.checking.settle_seconds
-        delivery = collect(track, Location(settings.labelled), settle, {}, labelled=True)
+        track, settings, checks = self.track, self.settings, Checks(self.settings)
+        state, settle = checks.state()[1], settings.checking.settle_seconds
+        delivery = Inbox(track, Location(settings.labelled), settle).labelled()
         outcome = Outcome(
             notes=[f"Left out {name}: {why}" for name, why in delivery.waiting.items()]
         )
+        refused = [note for note in outcome.notes if not note.endswith(FRESH)]
+        if len(refused) > len(delivery.examples):
+            raise InputError(f"{len(refused):,} labelled files cannot be used. {refused[0]}")
         if not delivery.examples and not state.shift:
             outcome.notes.append("Nothing to learn from: no labelled data, and no shift.")
             return outcome
+        note_labels(checks.location, track, delivery.examples)
         self.promoted()
         assert (entry := self.versions.promotions.last()) is not None
         current, old = self.versions[entry["version"]], track.original()
         # Training on other class numbers would pass the gates, and renumber what is served.
         track.require_fitting_labels(track.build(current.load("weights")), old.gate)
-        state = state if state.version == current.name else CheckState()
+        # The user's own network is checked before it is a stored version.
+        in_force = state.version in (current.name, current.facts.get("configured"))
+        state = state if in_force else CheckState()
+        if not track.stores_traffic:
+            state = replace(state, recent=recent_traffic(checks, track, state))
+            state = state if state.recent else CheckState()
         inbox, tables = cleaned_inbox(track, old, delivery.examples, outcome.notes)
         learnt = current.load("learnt")
         candidate = None
@@ -132,7 +153,10 @@ class Retraining:
             )
         elif candidate is not None:
             outcome.promoted = self.versions.promote(outcome.version, entry, "passed the gates")
-            if not outcome.promoted:
+            if outcome.promoted:
+                checks.alerts.note_promotion(outcome.version.name, "it passed the gates")
+                checks.alerts.deliver()
+            else:
                 outcome.notes.append("Not promoted: another version was, while this one trained.")
         return outcome
 
@@ -201,6 +225,7 @@ class Retraining:
         facts, parts, pages = facts | {"gates": outcome.table, "notes": outcome.notes}, {}, {}
         if candidate is not None:
             facts["detector"] = candidate.fit.figures
+            facts["weights"] = facts.get("weights") or weights_digest(candidate.weights)
             parts = {
                 "weights": candidate.weights,
                 "detector": candidate.fit.fitted,

@@ -1,6 +1,7 @@
 """Decide what a candidate trains on, is judged on, and may take as its reference."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,12 @@ import pandas as pd
 import torch
 
 from layerwatch.detectors.copies import first_copies
-from layerwatch.detectors.method import NEW_CONTENT
+from layerwatch.detectors.method import ANOMALIES, NEW_CONTENT
+from layerwatch.files.locations import Location, Stamp
+from layerwatch.lifecycle.checking import Checks
+from layerwatch.lifecycle.inbox import Inbox
+from layerwatch.lifecycle.receipts import Receipts
+from layerwatch.lifecycle.testing import RECENT, CheckState
 from layerwatch.lifecycle.track import Examples, Original, Track
 from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 
@@ -17,6 +23,7 @@ FEWEST_NEW = 40
 
 _NEW_SHARE = 1 / 3
 _MOST_REPEATS = 10
+_MOST_CHECKS = 500
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,19 @@ def without(examples: Examples, *others: Examples) -> Examples:
 def distinct(examples: Examples) -> Examples:
     """One copy of each example. Repeats may be trained on, but are no further evidence."""
     return select(examples, first_copies(examples.fingerprints()))
+
+
+def recent_traffic(checks: Checks, track: Track, state: CheckState) -> Examples | None:
+    """Read the last checks' files again: those with a shift, if this version has met one."""
+    folder, wanted = Location(state.folder or checks.settings.arrivals), Counter[str]()
+    for entry in reversed(checks.history.entries(last=_MOST_CHECKS)):
+        own = entry["version"] == state.version and (entry["shifted"] or not state.shift)
+        if own and wanted.total() < RECENT:
+            wanted.update(entry.get("files", {}))
+    found, stamps = [], dict.fromkeys(wanted, Stamp(0, 0))
+    for delivery in Inbox(track, folder, 0).deliveries(stamps, Receipts(folder, {}), RECENT):
+        found += [some[-wanted[name] :] for name, some in delivery.examples.items()]
+    return type(found[0]).join(found)[-RECENT:] if found else None
 
 
 def cleaned_inbox(
@@ -104,7 +124,7 @@ def plans(
         return []
     # Only estimated accuracy can show that adapting has helped.
     adapting = [] if track.labels(old.reference) is None else [Plan(training, old_gate)]
-    if (corruption := shift["resembles"]) is None or not len(training):
+    if (corruption := shift["resembles"]) in (None, ANOMALIES) or not len(training):
         return adapting
     corrupted = track.corrupt(training, corruption, seed=2)
     new_gate = track.corrupt(old_gate, corruption, seed=3)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 import torch
@@ -12,6 +12,7 @@ from layerwatch.detectors.corrupting import corrupt_texts
 from layerwatch.errors import InputError, require, with_settings
 from layerwatch.files.text_sets import TextSet, read_parallel
 from layerwatch.lifecycle.track import Original, Weights
+from layerwatch.lifecycle.versions import weights_digest
 from layerwatch.models.fine_tuning import FineTuning, fine_tune
 from layerwatch.models.translator import Translator
 from layerwatch.robustness.cleaning.changes import Changes
@@ -23,6 +24,8 @@ _MOST_IN_GATE = 500
 @dataclass
 class TextTrack:
     """`lines` gives some that the model was not trained on; `language` is the translations'."""
+
+    stores_traffic: ClassVar[bool] = True
 
     lines: Callable[[], TextSet]
     load: Callable[[], Translator]
@@ -38,6 +41,9 @@ class TextTrack:
         weights = dict(self.load().model.cpu().state_dict())
         reference = lines[(part > 1).nonzero()[:, 0]]
         return Original(weights, training, gate[:_MOST_IN_GATE], reference, trained_elsewhere=True)
+
+    def configured(self) -> dict[str, str]:
+        return {"weights": weights_digest(self.load().model.state_dict())}
 
     def build(self, weights: Weights) -> Translator:
         translator = self.load()
@@ -58,6 +64,9 @@ class TextTrack:
 
     def inputs(self, subject: Translator, examples: TextSet) -> Any:
         return examples.sources
+
+    def details(self, examples: TextSet) -> dict[str, Any]:
+        return {"key": examples.fingerprints().numpy()}
 
     def labels(self, examples: TextSet) -> None:
         return None

@@ -1,19 +1,19 @@
-"""What checks and retraining need to know of images or of text."""
+"""What checks and retraining need to know of images, of text or of a user's own data."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import pandas as pd
 import torch
 
-from layerwatch.models.subject import Subject
+from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.robustness.cleaning.changes import Changes
 
 # What a version's own tables call its network.
 NETWORK = "network"
 
-# An ImageSet or a TextSet: both have a length, take rows, join and give fingerprints.
+# An ImageSet, a TextSet or OwnExamples: all have a length, take rows, join and give fingerprints.
 Examples = Any
 Weights = dict[str, torch.Tensor]
 
@@ -22,7 +22,8 @@ Weights = dict[str, torch.Tensor]
 class Original:
     """The first network, and old data in three parts that share no example.
 
-    A network that was `trained_elsewhere` has learnt from other data than `training`.
+    A network that was `trained_elsewhere` has learnt from other data than `training`. The user may
+    have a `detector` for it already.
     """
 
     weights: Weights
@@ -30,15 +31,23 @@ class Original:
     gate: Examples
     reference: Examples
     trained_elsewhere: bool = False
+    detector: FittedDetector | None = None
 
 
 class Track(Protocol):
+    # Whether a check's state keeps a sample of the traffic. If not, its files are read again.
+    stores_traffic: ClassVar[bool]
+
     @property
     def detector_settings(self) -> dict[str, Any]: ...
 
     def original(self) -> Original: ...
 
-    def build(self, weights: Weights) -> Subject: ...
+    def configured(self) -> dict[str, str]:
+        """Digests of what the user has configured, such as the `weights`, which may be replaced."""
+
+    def build(self, weights: Weights) -> Any:
+        """An object with the `network`, and the `preparation` of its files."""
 
     def takes(self, name: str) -> bool:
         """Whether a file of this name holds inputs."""
@@ -49,6 +58,12 @@ class Track(Protocol):
     def read(self, path: Path, name: str, labelled: bool) -> Examples: ...
 
     def inputs(self, subject: Any, examples: Examples) -> Any: ...
+
+    def details(self, examples: Examples) -> dict[str, Any]:
+        """For each example, the `key` that a late label has too.
+
+        It may also have a `name`, a `time` in seconds, a `segment` and a `label`.
+        """
 
     def labels(self, examples: Examples) -> torch.Tensor | None:
         """Classes for estimating accuracy, if every example has one."""

@@ -5,12 +5,30 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
+
+import torch
 
 from layerwatch.errors import InputError, unknown
+from layerwatch.files.digests import digest
 from layerwatch.files.locations import Location
-from layerwatch.lifecycle.journal import Entry, Journal
 from layerwatch.storage.archive import load_archive, save_archive
+from layerwatch.storage.journal import Entry, Journal
+
+ROLLED_BACK = "rolled back"
+
+
+class InForce(Protocol):
+    """A stored version, or the model and the detector that the user has configured."""
+
+    @property
+    def name(self) -> str: ...
+
+    def load(self, part: str) -> Any: ...
+
+
+def weights_digest(weights: Mapping[str, Any]) -> str:
+    return digest("", [weights[name] for name in sorted(weights) if torch.is_tensor(weights[name])])
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,19 @@ class Versions:
     def promoted(self) -> Version | None:
         entry = self.promotions.last()
         return None if entry is None else self[entry["version"]]
+
+    def knows(self, key: str, value: str) -> bool:
+        """Whether the latest first version, or one that was promoted since, has this digest."""
+        for entry in reversed(self.promotions.entries()):
+            version = self[entry["version"]]
+            facts = version.facts
+            if key == "weights" and key not in facts:  # Format 1 kept no digests.
+                facts[key] = weights_digest(version.load("weights"))
+            if facts.get(key) == value:
+                return True
+            if facts["parent"] is None and entry["reason"] != ROLLED_BACK:
+                break
+        return False
 
     def store(
         self, parts: Mapping[str, Any], pages: Mapping[str, str], facts: Mapping[str, Any]
@@ -89,6 +120,6 @@ class Versions:
         target = to or self[entries[-1]["version"]].facts["parent"]
         if target is None:
             raise InputError(f"{entries[-1]['version']} is the first version.")
-        if not self.promote(self.restorable(target), entries[-1], "rolled back"):
+        if not self.promote(self.restorable(target), entries[-1], ROLLED_BACK):
             raise InputError("Another version was promoted just now. Look, and try again.")
         return self[target]

@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from layerwatch.activations.network import choose_device
 from layerwatch.activations.wrappers import is_served, unwrap
 from layerwatch.errors import InputError, require, unknown, with_settings
 from layerwatch.files.preparation import Preparation
@@ -69,18 +70,42 @@ def load_tokenizer(name: str) -> Any:
     )
 
 
-def _from_code(name: str, arguments: dict[str, Any]) -> LoadedModel:
+def open_model(
+    model: str | None,
+    weights: str | Path | None,
+    model_args: dict[str, Any],
+    tokenizer: str | None,
+    processor: str | None,
+    device: str,
+) -> LoadedModel | None:
+    """From the options of a command; None if they name no model."""
+    if model is None:
+        if weights or model_args or tokenizer or processor:
+            raise InputError("--weights, --model-args, --tokenizer and --processor need --model.")
+        return None
+    loaded = load_model(model, weights, model_args)
+    loaded.model.to(choose_device(device))
+    loaded = replace(loaded, processor=find_in_code(processor)) if processor else loaded
+    return replace(loaded, tokenizer=load_tokenizer(tokenizer)) if tokenizer else loaded
+
+
+def find_in_code(name: str) -> Any:
+    """What `module:attribute` or `file.py:attribute` names."""
     source, _, attribute = name.rpartition(":")
     is_file = source.lower().endswith(".py")
     # Python itself would look beside a script, and in the working folder for a module.
     sys.path.append(str((Path(source).parent if is_file else Path()).resolve()))
     try:
-        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source or name))
     except (ImportError, OSError) as error:
-        raise InputError(f"Cannot import the model {name!r}: {error}") from error
+        raise InputError(f"Cannot import {name!r}: {error}") from error
     if attribute not in names:
         raise unknown(f"name in {source}", attribute, (n for n in names if not n.startswith("_")))
-    found = names[attribute]
+    return names[attribute]
+
+
+def _from_code(name: str, arguments: dict[str, Any]) -> LoadedModel:
+    found = find_in_code(name)
     served = found if is_served(found) or not callable(found) else found(**arguments)
     if not is_served(served):
         raise InputError(f"{name} gives a {type(served).__name__}, not a torch.nn.Module.")

@@ -27,10 +27,14 @@ def open_track(context: Any, name: str) -> Retraining:
             partial(nodes.obtain_weights, training=own["training"], **chosen),
             partial(nodes.build_network, **chosen),
             own["detector"],
-            settings.pop("classes") or getattr(source, "classes", None),
+            partial(_classes, settings.pop("classes"), source),
             bool(own["model"]["name"]),
         )
     else:
         load = partial(build_network, own["model"], device)
         track = TextTrack(source.clean_lines, load, own["detector"], source.language)
     return Retraining(track, Lifecycle.of(settings))
+
+
+def _classes(listed: list[Any] | None, source: Any) -> list[Any] | None:
+    return listed or getattr(source, "class_names", list)()

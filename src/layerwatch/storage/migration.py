@@ -49,7 +49,7 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "Guarantee": ("guarantee", {}),
     "Sums": ("shiryaev_roberts", {}),
     "Batch": ("batch", {}),
-    "CheckState": ("check_state", {}),
+    "CheckState": ("check_state", {"segments": {"dict": {}}, "folder": None}),
     "Receipt": ("receipt", {}),
     "ImageSet": ("image_set", {}),
     "TextSet": ("text_set", {}),

@@ -111,6 +111,7 @@ records:
       ids: str | none
       text: str | none
       predictions: list[str]
+      are_chances: bool
       is_input: bool
       by_place: bool
   column:
@@ -417,15 +418,17 @@ records:
       corruption: str | none
       texts: list[str] | none
   check_state:
-    python: lifecycle.checking.CheckState
+    python: lifecycle.testing.CheckState
     fields:
       receipts: dict[receipt]
       version: str | none
       stream: stream_state
       recent: image_set | text_set | none
       shift: dict[any] | none
+      segments: dict[int]
+      folder: str | none
   receipt:
-    python: lifecycle.inbox.Receipt
+    python: lifecycle.receipts.FirstReceipt
     fields: {stamp: str, size: int, sha256: str, examples: int}
   image_set:
     python: files.image_sets.ImageSet

@@ -212,14 +212,11 @@ class StreamEngine:
             found |= estimates(fitted, True, readings, independent, self._tolerance, heard)
         return replace(alarm, **found)
 
-    def quiet_result(self, readings: Batch) -> Result:
-        """The record of examples that raised no alarm. Those are many, and keep no inputs."""
+    def describe(self, readings: Batch, shifted: bool) -> Result:
+        """The record of examples that raised no alarm of their own. They keep no inputs."""
         counted = self._fitted.calibration.repeats.counted(readings.tensors["prints"])
-        return Result(
-            **self._findings(
-                readings.take(counted) if counted.any() else readings, Suspects(), False
-            )
-        )
+        some = readings.take(counted) if counted.any() else readings
+        return Result(**self._findings(some, Suspects(), shifted))
 
     def _findings(self, readings: Batch, suspects: Suspects, shifted: bool) -> dict[str, Any]:
         fitted, evidence = self._fitted, readings.tensors["evidence"]

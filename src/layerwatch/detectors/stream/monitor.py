@@ -21,11 +21,13 @@ from layerwatch.detectors.result import Alarm
 from layerwatch.detectors.stream import forking
 from layerwatch.detectors.stream.engine import StreamEngine
 from layerwatch.detectors.stream.metrics import Export, in_several_processes
+from layerwatch.detectors.stream.recorder import Recorder
 from layerwatch.detectors.stream.sequential_test import Guarantee
 from layerwatch.detectors.stream.state import StreamState
 from layerwatch.errors import InputError
 from layerwatch.files.atomic import StrPath
 from layerwatch.files.digests import digest
+from layerwatch.files.locations import Location
 from layerwatch.inputs.batch import Batch, join
 from layerwatch.storage.archive import load_archive, save_archive
 
@@ -52,9 +54,13 @@ class Monitor:
         tolerance: float,
         on_alarm: Callable[[Alarm], Any] | None,
         resume: StrPath | None,
+        history: StrPath | None = None,
+        period: float = 3600,
     ) -> None:
         if not 0 < share <= 1:
             raise InputError(f"share is a part of each batch, above 0 and up to 1, not {share}.")
+        if not period > 0:
+            raise InputError(f"period is a number of seconds above 0, not {period}.")
         own = StreamState(digest("", [fitted.calibration.evidence]), guarantee)
         state = own if resume is None else load_archive(resume, "stream_state")
         if state.detector != own.detector:
@@ -67,7 +73,10 @@ class Monitor:
         self._network, self._fitted, self._on_alarm = network, fitted, on_alarm
         self._sensors = self._engine.test.sensors
         self._versions = weight_versions(network)
-        self._lock = threading.RLock()
+        self._lock, self._writing = threading.RLock(), threading.Lock()
+        self._recorder = None
+        if history is not None:
+            self._recorder = Recorder(Location(str(history)), period, fitted, self._engine)
         self._pending: list[Capture] = []
         self._pending_values = self._faults = self._deliveries = 0
         self._alarm = self._engine.alarm()
@@ -105,6 +114,7 @@ class Monitor:
         self._closed.set()
         forking.OPEN.discard(self)
         self._finish()
+        self._record(at_once=True)
         self._publish()
 
     @property
@@ -184,6 +194,16 @@ class Monitor:
         for export in self._exports if in_several_processes() else ():
             export.publish()
 
+    def _record(self, at_once: bool = False) -> None:
+        try:
+            if self._recorder:
+                with self._lock, torch.inference_mode(), torch.autocast("cpu", enabled=False):
+                    self._recorder.end_period(at_once)
+                with self._writing:
+                    self._recorder.write()
+        except Exception as error:
+            self._report(error)
+
     def _hold(self) -> None:
         self._finish()
         self._lock.acquire()
@@ -193,7 +213,9 @@ class Monitor:
             self._lock.release()
             return
         self._lock, self._closed = threading.RLock(), threading.Event()
-        self._pending, self._pending_values = [], 0
+        self._pending, self._pending_values, self._writing = [], 0, threading.Lock()
+        if self._recorder:
+            self._recorder.restart()
         for export in self._exports:
             export.after_fork()
         self._start_idler()
@@ -223,6 +245,7 @@ class Monitor:
         while not self._closed.wait(_IDLE_SECONDS):
             if self._deliveries == seen:
                 self._finish()
+            self._record()
             seen, now = self._deliveries, (self._engine.state, self._faults)
             if published is None or now[0] is not published[0] or now[1] != published[1]:
                 self._publish()
@@ -273,4 +296,7 @@ class Monitor:
         readings = Batch(
             sensed.tensors | self._fitted.reduce(sensed.tensors["values"]), sensed.rows
         )
-        return self._engine.add(readings, inputs) if len(sensed) else []
+        alarms = self._engine.add(readings, inputs) if len(sensed) else []
+        if self._recorder:
+            self._recorder.add(readings, alarms)
+        return alarms

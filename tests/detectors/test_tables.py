@@ -96,6 +96,12 @@ def test_the_shifted_column_is_named_alone(alone, name, change, words):
     assert "<b>gold" not in result.to_html()
 
 
+def test_the_effect_is_that_of_the_column_that_moved_most(alone):
+    window = customers(2000, 5000)
+    assert alone.test(window).effect < 0.05
+    assert alone.test(window.assign(age=window["age"] + 9)).effect == pytest.approx(0.5, abs=0.12)
+
+
 def test_a_saved_detector_and_result_are_whole(alone, tmp_path):
     window = customers(100, 5000).assign(age=90)
     alone.save(tmp_path / "table.lw")

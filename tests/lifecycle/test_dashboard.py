@@ -14,6 +14,7 @@ from layerwatch.lifecycle.serving import serving
 
 pytestmark = pytest.mark.usefixtures("lender")
 
+PLOTS = "[...Bokeh.index.all_views()].filter(view => view.model.type == 'Figure')"
 CHECK = f"check in --history h {MODEL} --segment branch"
 
 
@@ -58,20 +59,14 @@ def test_a_click_leads_from_a_period_to_its_result(page):
     save(pd.concat([loans(900, 0, days=6), loans(450, 6, broken=0.25, days=3)]), "in/1.csv")
     run(CHECK, 1)
     open_dashboard(page)
-    assert "<b>south" in page.text_content("#charts")
+    assert "<b>south" in page.text_content("#segments")
     assert page.locator("#result .change").count() > 0
-    for target, share, day in (
-        (".scatterlayer .point >> nth=2", 0.5, 3),
-        (".hm image >> nth=0", 0.8, 8),
-    ):
-        page.locator("#charts").scroll_into_view_if_needed()
-        box = page.locator(f"#charts {target}").bounding_box()
-        page.mouse.move(x := box["x"] + share * box["width"], y := box["y"] + box["height"] / 2)
-        page.wait_for_selector(".hovertext")
-        page.mouse.click(x, y)
+    for panel, day in (0, 3), (4, 8):
+        plot = page.locator("#charts .bk-Figure").nth(panel)
+        across = page.evaluate(f"{PLOTS}[{panel}].frame.x_scale.compute(times[{day - 1}])")
+        plot.click(position={"x": across, "y": 60})
         page.wait_for_selector(f"#period:has-text('2026-01-0{day}')")
         assert ("No shift detected" in page.text_content("#result")) == (day == 3)
-        page.wait_for_timeout(500)  # Or else the next click would be a double one.
 
 
 @pytest.mark.slow
@@ -83,4 +78,4 @@ def test_a_year_of_hourly_checks_is_drawn(page):
         own = entry | {"number": number, "period": time.isoformat()}
         Path(f"h/checks/{number:09}.json").write_text(json.dumps(own))
     open_dashboard(page)
-    assert page.evaluate("document.getElementById('charts').data[0].y.length") == 8760
+    assert page.evaluate(f"{PLOTS}[0].model.renderers[0].data_source.data.time.length") == 8760

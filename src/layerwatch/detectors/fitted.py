@@ -86,7 +86,9 @@ class FittedDetector:
     ) -> "FittedDetector":
         """Calibrate a fitted method, and add what explains its verdicts."""
         values, rows = readings.calibration[:, aggregator.columns], readings.rows["calibration"]
-        scale = EffectScale.fit(aggregator.sensors, values)
+        scale = EffectScale.fit(
+            aggregator.sensors, values, not network.name and readings.form.kind.has_columns
+        )
         levels = Levels.of(example_levels(readings.form, aggregator.sensors, values))
         if not settings.method.learns:
             values = torch.cat([readings.fit[:, aggregator.columns], values])

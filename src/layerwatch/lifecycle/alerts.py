@@ -131,7 +131,7 @@ def _sentence(period: Entry) -> str:
     facts = dict(line.strip().partition(":")[::2] for line in lines)
     text: str = f"The inputs have shifted, in a period of {period['examples']:,} examples"
     text += f" on {period['period'][:10]}." if period["period"] else "."
-    text += " They are nothing but repeats." * (period["resembles"] == "repeats")
+    text += " They are nothing but repeats." if period["resembles"] == "repeats" else ""
     for key, words in ("changed", "What changed most"), ("accuracy", "Estimated accuracy"):
         text += f" {words}: {facts[key].strip()}." if key in facts else ""
     return text

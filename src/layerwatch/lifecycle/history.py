@@ -13,7 +13,6 @@ from layerwatch.files.atomic import StrPath, write_atomically
 from layerwatch.files.locations import Location
 from layerwatch.lifecycle.truths import read_truths
 from layerwatch.lifecycle.versions import Versions
-from layerwatch.reports.dashboard import dashboard_page
 from layerwatch.reports.pages import render
 from layerwatch.storage.archive import load_archive
 from layerwatch.storage.journal import Journal
@@ -87,6 +86,8 @@ class History:
             path: The file to write.
             served: Whether `layerwatch serve` shows it, so that it may link to every result.
         """
+        from layerwatch.reports.dashboard import dashboard_page  # Bokeh is slow to import.
+
         periods = self.periods()
         shifts = [at for at, one in enumerate(periods) if one["shifted"] and "result" in one]
         pages = {at: self._body(periods[at]["result"]) for at in shifts[-_EMBEDDED_SHIFTS:]}

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from layerwatch.files.digests import fingerprint
 from layerwatch.files.locations import Location
 from layerwatch.storage.archive import load_archive, save_archive
 
 _HEAD, _MOST_ALIKE = 256, 20
+_UNSORTED_SEARCHES = 100  # For more, sorting pays.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ def _print(text: str) -> int:
     return fingerprint(text.encode(errors="surrogateescape"))
 
 
+def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """By hashing the values, which are mostly few. Sorting a million takes far longer."""
+    return np.asarray(pd.Index(values).isin(known[pd.Index(known).isin(values)]))
+
+
 class Receipts:
     """They lie in a few `segments` that never change, each with its number of rows.
 
@@ -56,6 +63,7 @@ class Receipts:
         stored = [load_archive(location / name) for name in segments]
         self._rows = np.concatenate([np.empty((0, len(Receipt._fields)), np.int64), *stored])
         self._orders: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._searches = 0
         self._added: dict[tuple[str, int], list[Receipt]] = defaultdict(list)
 
     def add(self, receipt: Receipt) -> None:
@@ -68,11 +76,11 @@ class Receipts:
             self._added[key, getattr(receipt, key)].remove(receipt)
 
     def has_names(self, urls: Iterable[str]) -> np.ndarray:
-        return np.isin(np.fromiter(map(_print, urls), np.int64), self._rows[:, 0])
+        return _among(np.fromiter(map(_print, urls), np.int64), self._rows[:, 0])
 
     def has_stamps(self, stamps: Mapping[str, object]) -> np.ndarray:
         prints = (_print(f"{url} {stamp}") for url, stamp in stamps.items())
-        return np.isin(np.fromiter(prints, np.int64), self._rows[:, 1])
+        return _among(np.fromiter(prints, np.int64), self._rows[:, 1])
 
     def of_copy(self, content: bytes) -> Receipt | None:
         """That of a file with this very content, under whatever name."""
@@ -85,12 +93,16 @@ class Receipts:
         return next((x.examples for x in earlier if fingerprint(content[: x.size]) == x.content), 0)
 
     def _with(self, key: str, value: int) -> list[Receipt]:
-        if key not in self._orders:
-            order = (column := self._rows[:, Receipt._fields.index(key)]).argsort(kind="stable")
-            self._orders[key] = order, column[order]
-        order, ordered = self._orders[key]
-        start, stop = ordered.searchsorted([value, value + 1])
-        stored = self._rows[order[max(start, stop - _MOST_ALIKE) : stop]].tolist()
+        column = self._rows[:, Receipt._fields.index(key)]
+        self._searches += 1
+        if self._searches <= _UNSORTED_SEARCHES:
+            places = np.flatnonzero(column == value)
+        else:
+            if key not in self._orders:
+                self._orders[key] = (order := column.argsort(kind="stable")), column[order]
+            order, ordered = self._orders[key]
+            places = order[slice(*ordered.searchsorted([value, value + 1]))]
+        stored = self._rows[places[-_MOST_ALIKE:]].tolist()
         return [*map(Receipt._make, stored), *self._added.get((key, value), [])[-_MOST_ALIKE:]]
 
     def write(self, new: Iterable[Receipt]) -> tuple[dict[str, int], str]:

@@ -35,6 +35,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(png_uri=png_uri, image_uri=_image_uri)
     environment.globals.update(zip=zip, today=date.today)
+    environment.policies["json.dumps_kwargs"] = {}  # Bokeh defines an object before its use.
     return environment
 
 

@@ -23,7 +23,7 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "InputForm": ("input_form", {"sides": {"dict": {}}, "padding": None, "fills": None}),
     "Preparation": ("preparation", {"sample_rate": None}),
     "StoredTokenizer": ("tokenizer", {}),
-    "EffectScale": ("effect_scale", {}),
+    "EffectScale": ("effect_scale", {"largest": False}),
     "Usual": ("levels", {}),
     "AccuracyEstimator": (
         "accuracy_estimator",

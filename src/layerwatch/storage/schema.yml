@@ -90,7 +90,7 @@ records:
     fields: {prints: tensor, rates: tensor, other: float}
   effect_scale:
     python: detectors.effect.EffectScale
-    fields: {mean: tensor, scale: tensor, weights: tensor, clean: tensor, size: int}
+    fields: {mean: tensor, scale: tensor, weights: tensor, clean: tensor, size: int, largest: bool}
   tokenizer:
     python: activations.text.StoredTokenizer
     fields: {definition: str, pad_token: str | none, eos_token: str | none, model_max_length: float}

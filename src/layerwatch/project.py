@@ -66,7 +66,7 @@ def histories(env: str | None) -> dict[str, str]:
     logging.disable(logging.WARNING)  # Kedro would bury a command's one line.
     try:
         with warnings.catch_warnings(action="ignore"), open_session(env) as session:
-            tracks = session._get_config_loader()["parameters"]["lifecycle"]
+            tracks = session.load_context().config_loader["parameters"]["lifecycle"]
     finally:
         logging.disable(logging.NOTSET)
     return {name: settings["store"] for name, settings in tracks.items()}

@@ -71,7 +71,7 @@ def _show(checks: Checks, name: str, page: str) -> None:
 def _announce(track: str, entry: Entry) -> None:
     """`emit_event` only queues, and a shift must not be marked as announced before it is."""
     event = Event(
-        id=uuid.uuid5(uuid.NAMESPACE_URL, entry["state"]),
+        id=uuid.uuid5(uuid.NAMESPACE_URL, entry["report"]),
         event="layerwatch.shift",
         resource=Resource(
             {

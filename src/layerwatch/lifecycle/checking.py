@@ -71,9 +71,14 @@ class Checks:
         """Test all that is new, in one entry for about every 20,000 examples."""
         tester, checked = Tester(track, version, self.settings.checking), Checked()
         while True:
-            with suppress(FileExistsError):  # Another run was quicker; see what it has left.
+            before = self.history.last()
+            try:
                 self._run(tester, checked)
-                return checked
+            except (FileExistsError, FileNotFoundError):
+                if self.history.last() in (before, *checked.entries):
+                    raise
+                continue  # Another run was quicker; see what it has left.
+            return checked
 
     def _run(self, tester: Tester, checked: Checked) -> None:
         (last, state, receipts), notes = self._open(), (self.location / "scan.json").read_json()

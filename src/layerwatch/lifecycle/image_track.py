@@ -55,12 +55,10 @@ class ImageTrack:
         return Original(weights, training, held_out[::2], held_out[1::2], elsewhere)
 
     def configured(self) -> dict[str, str]:
-        # The pipeline's own network follows from the data, and is never configured.
-        return (
-            {"weights": weights_digest(self.first_weights(self._parts[0]))}
-            if self.own_model
-            else {}
-        )
+        if not self.own_model:  # The pipeline's own network follows from the data.
+            return {}
+        no_images = ImageSet(torch.empty(0), torch.empty(0))
+        return {"weights": weights_digest(self.first_weights(no_images))}
 
     def build(self, weights: Weights) -> ImageClassifier:
         return self.build_on(weights, self._parts[1])

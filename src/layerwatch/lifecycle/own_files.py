@@ -174,7 +174,8 @@ def _seconds(cells: pd.Series, demanded: bool) -> np.ndarray:
     low, high = np.nanmin(values, initial=np.inf), np.nanmax(values, initial=-np.inf)
     if column.role == DATE or (column.role == NUMBER and low > 1e8):
         return np.asarray(86_400 * days(cells, column.written))
-    if 1900 < low <= high < 2200:
+    # One year alone would put all of its checks at one point in time.
+    if 1900 < low <= high < 2200 and (demanded or low < high):
         return np.asarray(86_400 * days(pd.Series(values).map("{:.0f}".format), "%Y"))
     if demanded:
         raise InputError(f"The column {cells.name!r} holds no dates, Unix times or years.")

@@ -1,6 +1,5 @@
 """The settings of a user's own model: a command's options, or the file layerwatch.yml."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -67,9 +66,6 @@ class OwnProject:
         folders = {"store": self.history, "arrivals": self.arrivals, "labelled": self.labelled}
         nested = {key: getattr(self, key) for key in ("alerts", "margins", "audit")}
         checking = {"settle_seconds": _SETTLE_SECONDS} | self.checking
-        # A webhook's URL is a secret, which a command line or a project's file would show.
-        webhook = self.alerts.get("webhook") or os.environ.get("LAYERWATCH_WEBHOOK")
-        nested["alerts"] = self.alerts | {"webhook": webhook}
         return Lifecycle.of(folders | nested | {"checking": checking})
 
     def as_yaml(self) -> str:

@@ -1,5 +1,6 @@
 """The settings of checks and of retraining."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -78,5 +79,9 @@ class Lifecycle:
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Lifecycle":
         nested = {"checking": Checking, "alerts": Alerting, "margins": Margins, "audit": Auditing}
+        # A webhook's URL is a secret, which a command line or a project's file would show.
+        alerts = dict(settings.get("alerts") or {})
+        alerts["webhook"] = alerts.get("webhook") or os.environ.get("LAYERWATCH_WEBHOOK")
+        settings = {**settings, "alerts": alerts}
         built = {key: with_settings(kind, settings.get(key) or {}) for key, kind in nested.items()}
         return with_settings(cls, {**settings, **built})

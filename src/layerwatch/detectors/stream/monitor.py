@@ -1,5 +1,6 @@
 """Watch the user's own inference for a shift."""
 
+import atexit
 import logging
 import threading
 from collections import defaultdict
@@ -89,6 +90,8 @@ class Monitor:
         self._hooks = self._live.attach()
         self._start_idler()
         forking.OPEN.add(self)
+        if self._recorder:  # A server that never closes its monitor would lose the last period.
+            atexit.register(self.close)
 
     def __enter__(self) -> "Monitor":
         return self
@@ -113,6 +116,7 @@ class Monitor:
         self._hooks.close()
         self._closed.set()
         forking.OPEN.discard(self)
+        atexit.unregister(self.close)
         self._finish()
         self._record(at_once=True)
         self._publish()

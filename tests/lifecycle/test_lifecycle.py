@@ -101,6 +101,11 @@ def test_two_checks_at_once_count_nothing_twice(retraining, old, inbox):
     assert len((Checks(retraining.settings).location / "states").files()) == 1
 
 
+def no_attacks(subject, examples):
+    """They take most of a promotion's time, and the story with labels runs them."""
+    return {}
+
+
 def fail_write(monkeypatch, turn):
     """The disk is full at the write of this number."""
     real, calls = os.fsync, iter(range(99))
@@ -148,7 +153,7 @@ def test_a_burst_in_a_backlog_is_found_however_it_is_divided(retraining, old, in
         assert entry["shifted"] == (index == 3)
     alarm = Result.load(Path(retraining.settings.store) / entry["result"])
     assert 2800 <= alarm.at < 2830
-    assert alarm.suspect_names[0].startswith("3.npz, example 5")
+    assert sum(name.startswith("3.npz, example 5") for name in alarm.suspect_names) >= 9
 
 
 def test_sorted_files_and_repeats_start_no_retraining(retraining, old, inbox):
@@ -197,6 +202,7 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     assert (idle.promoted, idle.gates[1].passed) == (False, False)
     with monkeypatch.context() as patch:
         fail_write(patch, 1)
+        patch.setattr(retraining.track, "measure", no_attacks)
         with pytest.raises(OSError, match="No space"):
             retraining.run()
     assert retraining.promoted() == first
@@ -232,6 +238,7 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
 
 
 def test_without_labels_it_trains_on_the_resembled_corruption(retraining, old, inbox):
+    retraining.track.measure = no_attacks
     deliver(inbox / "arrivals/a.npz", noisy(old.gate.images[:400], 0))
     assert check(retraining)[0]["resembles"] == "noise"
     outcome = retraining.run()
@@ -254,6 +261,7 @@ def test_a_new_reference_alone_is_no_repair(retraining, old, inbox):
 def test_without_labels_an_adapted_network_meets_the_same_gates(retraining, old, inbox, margin):
     deliver(inbox / "arrivals/a.npz", 90 + old.training.images[:1000] // 3)
     assert check(retraining)[0]["harmful"]
+    retraining.track.measure = no_attacks
     retraining.track.train = lambda weights, examples, settings: weights
     margins = replace(retraining.settings.margins, loss_on_old=margin)
     outcome = replace(retraining, settings=replace(retraining.settings, margins=margins)).run()

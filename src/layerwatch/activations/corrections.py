@@ -104,7 +104,8 @@ def correctable_taps(network: Network, found: Survey, run: Callable[[], Any]) ->
 
     def check(tap: Tap, layer: nn.Module, arguments: Any) -> None:
         if threading.get_ident() == thread:
-            given[tap] = len(arguments) == 1 and _folds(tap, layer, arguments[0])
+            plain = len(arguments) == 1 and not arguments[0].is_nested
+            given[tap] = plain and _folds(tap, layer, arguments[0])
 
     with ExitStack() as hooks:
         for tap in taps:

@@ -118,20 +118,25 @@ def findings(
 ) -> dict[str, Any]:
     """The fields of a result that do not depend on which test gave the verdict."""
     has_model, sources = fitted.model is not None, explanation.sources
-    show = partial(fitted.profile.preview, fitted.form) if fitted.profile else fitted.form.preview
-    return {
+    return shown_suspects(fitted, suspects, tokenizer) | {
         "shifted": shifted,
         "method": fitted.settings.method.name,
         "model": fitted.model,
         "layers": {name: value for name, value in sources.items() if name != INPUT and has_model},
         "input_evidence": sources.get(INPUT) if has_model else max(sources.values()),
         "left_out": fitted.layout.left_out if fitted.layout else {},
+        "resembles": explanation.resembles if shifted else None,
+    }
+
+
+def shown_suspects(fitted: FittedDetector, suspects: Suspects, tokenizer: Any) -> dict[str, Any]:
+    show = partial(fitted.profile.preview, fitted.form) if fitted.profile else fitted.form.preview
+    return {
         "suspects": suspects.rows,
         "suspect_scores": list(suspects.scores),
         "suspect_names": [f"row {row}" for row in suspects.rows],
         "suspect_groups": _likeness(fitted, suspects),
         "previews": [show(one, tokenizer) for one in suspects.examples],
-        "resembles": explanation.resembles if shifted else None,
     }
 
 

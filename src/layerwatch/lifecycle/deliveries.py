@@ -14,6 +14,7 @@ from layerwatch.detectors.fitted import FittedDetector
 from layerwatch.detectors.repeats import REPEATS
 from layerwatch.detectors.result import Result
 from layerwatch.detectors.stream.engine import StreamEngine
+from layerwatch.detectors.verdict import shown_suspects
 from layerwatch.detectors.window import MOST_TESTED, Window
 from layerwatch.inputs.batch import Batch
 from layerwatch.lifecycle.track import Examples
@@ -50,8 +51,8 @@ def judge_delivery(
         order = _arrival_order(window.readings, sources[start : start + MOST_TESTED])
         positions = engine.count(len(order)) + order.argsort()
         readings = replace(window.readings, rows=positions).in_order()
-        suspects = [replace(one, rows=positions[one.rows]) for one in window.suspects.examples]
-        alarms += engine.add(readings, suspects)
+        inputs = [replace(one, rows=positions[one.rows]) for one in window.suspects.examples]
+        alarms += engine.add(readings, inputs)
         orders.append(start + order)
         scores.append(window.scores)
         answers += [own] if (own := window.readings.tensors.get("answers")) is not None else []
@@ -62,14 +63,18 @@ def judge_delivery(
         )
     engine.reset()
     alarm = max(alarms, key=lambda one: (one.resembles != REPEATS, bool(one.harmful), one.at))
-    order = torch.cat(orders)
+    order, onset = torch.cat(orders), max(first, alarm.began)
+    # The clean examples around a shift would water its effect down, and crowd out its suspects.
+    shifted = examples[order[onset - first :][: alarm.size]]
+    window = read(shifted[:MOST_TESTED], worth_keeping(fitted))
+    if alarm.began >= first:
+        placed = tuple(replace(one, rows=one.rows + onset) for one in window.suspects.examples)
+        suspects = replace(window.suspects, examples=placed)
+        alarm = replace(alarm, **shown_suspects(fitted, suspects, network.tokenizer))
     names = [
         str(details["name"].iloc[int(order[at - first])]) if at >= first else "an earlier check"
         for at in alarm.suspects
     ]
-    # The clean examples around a shift would water its effect down.
-    shifted = examples[order[max(0, alarm.began - first) :][: alarm.size]]
-    window = read(shifted[:MOST_TESTED], worth_keeping(fitted))
     alarm = engine.reconsidered(alarm, network, window.readings, window.inputs)
     cautions = window.cautions(fitted, {INPUT: alarm.input_evidence or 0} | alarm.layers)
     found = replace(

@@ -15,11 +15,11 @@ from torch.nn import functional
 from trained_models import FOLDER, image_network, images, read_tsv, table_network
 
 from layerwatch import Detector
+from layerwatch.activations.devices import seeded
 from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.natural import NATURAL, natural
 from layerwatch.files.arrays import read_npz
 from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
-from layerwatch.models.training import seeded
 from layerwatch.studies.suite import CLEAN
 from layerwatch.studies.unseen_shifts import unseen_suite
 

@@ -11,8 +11,8 @@ from torch import nn
 from torch.nn import functional
 from trained_models import FOLDER, descend, image_network, images, table_network
 
+from layerwatch.activations.devices import seeded
 from layerwatch.files.image_sets import to_unit
-from layerwatch.models.training import seeded
 
 LOSSES = {
     "one logit": functional.binary_cross_entropy_with_logits,

@@ -17,7 +17,7 @@ from torch import nn
 from torchvision.models import resnet18
 
 from layerwatch import Detector
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device
 from layerwatch.statistics.ks import KsReference
 
 DEVICE = choose_device()

@@ -11,10 +11,11 @@ from common import DATA
 from torch import nn
 from torch.nn import functional
 
+from layerwatch.activations.devices import seeded
 from layerwatch.files.image_sets import IMAGE_SETS, ImageSet
 from layerwatch.models.resnet import resnet18
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 from layerwatch.storage.archive import load_archive, save_archive
 
 FOLDER = Path(os.environ["LAYERWATCH_DATA"])

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torchvision.models import resnet18
 
 from layerwatch import Detector
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device
 from layerwatch.files.text_sets import load_text_set
 from layerwatch.models.loading import load_model
 

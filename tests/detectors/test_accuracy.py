@@ -8,9 +8,10 @@ from click.testing import CliRunner
 from support import mlp
 
 from layerwatch import Detector
+from layerwatch.activations.devices import seeded
 from layerwatch.cli import main
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 
 
 @pytest.fixture(scope="module")

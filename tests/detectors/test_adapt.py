@@ -12,8 +12,9 @@ from torchvision.transforms.functional import gaussian_blur
 
 from layerwatch import Detector, InputError
 from layerwatch.activations.corrections import Correction
+from layerwatch.activations.devices import seeded
 from layerwatch.activations.taps import Tap
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 
 NORMS = {"batch": nn.BatchNorm2d, "group": lambda size: nn.GroupNorm(2, size), "none": nn.Identity}
 

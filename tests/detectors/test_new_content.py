@@ -11,8 +11,9 @@ from sklearn.metrics import roc_auc_score
 from support import cnn
 
 from layerwatch import Detector, Result
+from layerwatch.activations.devices import seeded
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 from layerwatch.statistics.shares import most_likely_shares
 
 KNOWN = 7

@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from layerwatch import Detector, InputError
+from layerwatch.activations.devices import seeded
 from layerwatch.detectors.accuracy.f1 import class_f1
-from layerwatch.models.training import seeded
 
 # For each task: its outputs, its loss, and its labels from three hidden scores.
 TASKS = {

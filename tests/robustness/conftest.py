@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch import nn
 
+from layerwatch.activations.devices import seeded
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 
 
 @pytest.fixture(scope="package")

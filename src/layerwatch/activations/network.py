@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from layerwatch.activations.arguments import Arguments, call_with, parameters_of, takes_model
+from layerwatch.activations.devices import seeded
 from layerwatch.activations.families import family_of
 from layerwatch.activations.stand_in import StandIn
 from layerwatch.activations.text import TextEncoder
@@ -30,20 +31,6 @@ Listener = Callable[[str, Any], None]
 
 class ModelError(InputError):
     """The user's model raised an error on its inputs."""
-
-
-def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or for `auto` the accelerator if there is one."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if name == "auto":
-        return accelerator or torch.device("cpu")
-    try:
-        device = torch.device(name)
-    except RuntimeError as error:
-        raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:1.") from error
-    if device.type not in ("cpu", accelerator and accelerator.type):
-        raise InputError(f"The device {name!r} is not available on this machine.")
-    return device
 
 
 def plain_name(name: str) -> str:
@@ -128,15 +115,11 @@ class Network:
             for module in modules
             for name, buffer in module.named_buffers(recurse=False)
         ]
-        gpus = [self.device] if self.device.type == "cuda" else []
         with ExitStack() as stack:
-            stack.enter_context(torch.random.fork_rng(gpus))
+            stack.enter_context(seeded(seed, self.device))
             stack.enter_context(torch.no_grad())
             if "torch._dynamo" in sys.modules:  # Compiled graphs skip hooks added later.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
-            torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                torch.cuda.default_generators[gpu.index].manual_seed(seed)
             try:
                 for module in modules:
                     module.training = False

@@ -1,7 +1,9 @@
 """The sentences of the translation track, with their translations where there are any."""
 
+import csv
 import html
 import logging
+import os
 import re
 import tarfile
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +20,8 @@ from layerwatch.files.downloads import data_folder, download
 from layerwatch.files.text import aligned_lines
 
 logger = logging.getLogger(__name__)
+
+SOURCE_LANGUAGE = "en"
 
 _NEWS = ("wmt14/full", "wmt15", "wmt16", "wmt17", "wmt18", "wmt19", "wmt20")
 _ROCS_MT = "https://raw.githubusercontent.com/rbawden/RoCS-MT/HEAD/v1"
@@ -72,31 +76,40 @@ def read_parallel(path: Path, language: str) -> TextSet:
     return TextSet.of(path, aligned_lines(path), targets)
 
 
-def _from_sacrebleu(name: str, language: str, domain: str | None = None) -> TextSet:
-    dataset: Any = require("sacrebleu.dataset", "translation").DATASETS[name]
-    pair = f"en-{language}" if f"en-{language}" in dataset.langpairs else "en-ru"
+def from_sacrebleu(name: str, pair: str, domain: str | None = None) -> TextSet:
+    """English is the source, whichever way the pair of languages runs."""
+    dataset = _sacrebleu_set(name)
     try:
         files = dict(zip(dataset.fieldnames(pair), dataset.get_files(pair), strict=True))
     except (OSError, SystemExit) as error:
         raise InputError(
             f"sacrebleu could not download {name}: {error}. Set LAYERWATCH_DATA to work offline."
         ) from error
-    reference = dataset.get_reference_files(pair)[0] if pair == f"en-{language}" else None
-    sources = aligned_lines(Path(files["src"]))
-    targets = aligned_lines(Path(reference)) if reference else [""] * len(sources)
-    lines = TextSet(sources, targets)
+    sides = [aligned_lines(Path(at)) for at in (files["src"], dataset.get_reference_files(pair)[0])]
+    lines = TextSet(*(sides if pair.startswith(f"{SOURCE_LANGUAGE}-") else sides[::-1]))
     if domain is not None:
         domains = aligned_lines(Path(files["domain"]))
         lines = lines[torch.tensor([row for row, one in enumerate(domains) if one == domain])]
     return TextSet.of(name, lines.sources, lines.targets)
 
 
+def _sacrebleu_set(name: str) -> Any:
+    return require("sacrebleu.dataset", "translation").DATASETS[name]
+
+
+def _from_english(name: str, language: str, domain: str | None = None) -> TextSet:
+    """Without translations if the set has none in that language."""
+    if (pair := f"en-{language}") in _sacrebleu_set(name).langpairs:
+        return from_sacrebleu(name, pair, domain)
+    return TextSet.of(name, from_sacrebleu(name, "en-ru", domain).sources)
+
+
 def _news(language: str, downloads: Path) -> TextSet:
-    return TextSet.join(_from_sacrebleu(name, language) for name in _NEWS)
+    return TextSet.join(_from_english(name, language) for name in _NEWS)
 
 
 def _wmt22_social(language: str, downloads: Path) -> TextSet:
-    return _from_sacrebleu("wmt22", language, domain="social")
+    return _from_english("wmt22", language, domain="social")
 
 
 def _rocs_mt(language: str, downloads: Path) -> TextSet:
@@ -109,7 +122,7 @@ def _rocs_mt(language: str, downloads: Path) -> TextSet:
 
 def _goemotions(language: str, downloads: Path) -> TextSet:
     rows = aligned_lines(download(f"{_GOEMOTIONS}/data/train.tsv", downloads / "goemotions"))
-    return TextSet.of("GoEmotions", [row.partition("\t")[0] for row in rows[:15_000]])
+    return TextSet.of("GoEmotions", [row[0] for row in csv.reader(rows[:15_000], delimiter="\t")])
 
 
 def _shifts(archive: str, members: Sequence[str], language: str, downloads: Path) -> TextSet:
@@ -149,3 +162,9 @@ def load_text_set(source: str, language: str, downloads: Path) -> TextSet:
     if not (paths := sorted(folder.glob(Path(pattern).name))):
         raise InputError(f"LAYERWATCH_DATA has no {pattern}.")
     return TextSet.join(read_parallel(path, language) for path in paths)
+
+
+def documents_folder() -> Path | None:
+    """Where LAYERWATCH_DATA has text in the order of its documents, if it has any."""
+    root = os.environ.get("LAYERWATCH_DATA")
+    return folder if root and (folder := Path(root) / "documents").is_dir() else None

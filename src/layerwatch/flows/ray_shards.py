@@ -9,7 +9,8 @@ from typing import Any
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from layerwatch.activations.network import Network, choose_device
+from layerwatch.activations.devices import choose_device
+from layerwatch.activations.network import Network
 from layerwatch.activations.shards import SPREADER
 from layerwatch.errors import require
 

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from layerwatch.activations.devices import seeded
 from layerwatch.files.image_sets import ImageSet
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 
 _HIDDEN = 256
 

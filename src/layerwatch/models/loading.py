@@ -15,7 +15,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device
 from layerwatch.activations.wrappers import is_served, unwrap
 from layerwatch.errors import InputError, require, unknown, with_settings
 from layerwatch.files.preparation import Preparation

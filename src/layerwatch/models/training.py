@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from layerwatch.activations.devices import seeded
 from layerwatch.errors import InputError
 from layerwatch.files.digests import digest
 from layerwatch.files.image_sets import ImageSet, to_unit
@@ -39,14 +39,6 @@ class Training:
     seed: int = 0
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Fix the CPU's random numbers for a while, and then give the caller's back."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
 def _require_a_batch(data: ImageSet, settings: Training) -> None:
     if len(data) < settings.batch_size:
         raise InputError(f"Training needs at least {settings.batch_size} images, not {len(data)}.")
@@ -72,7 +64,7 @@ def train(
     epochs = [torch.randperm(len(data), generator=generator) for _ in range(settings.epochs)]
     order = torch.cat([rows[: batches * settings.batch_size] for rows in epochs])
     model.train()
-    with seeded(settings.seed), torch.enable_grad():
+    with seeded(settings.seed, device), torch.enable_grad():
         for step, rows in enumerate(progress(order.split(settings.batch_size), "Training")):
             images = to_unit(_augment(data.images[rows], settings, generator).to(device))
             labels = data.labels[rows].to(device)

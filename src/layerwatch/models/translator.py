@@ -1,5 +1,6 @@
 """A translation model with its tokenizer."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -84,6 +85,16 @@ class Translator:
             for text in self._encoder.pieces(texts)
         ]
 
+    def target_tokens(self, texts: list[str]) -> list[list[int]]:
+        """The ids that the decoder should write for these translations."""
+        tokenizer = self.tokenizer
+        if self.model.config.__class__.__name__ == "FSMTConfig":
+            # Its tokenizer ignores `text_target`, and takes any text for the source's.
+            tokenizer = copy.copy(tokenizer)
+            tokenizer.src_lang = tokenizer.tgt_lang
+            tokenizer.encoder = {symbol: at for at, symbol in tokenizer.decoder.items()}
+        return list(tokenizer(text_target=texts)["input_ids"])
+
     @property
     def limit(self) -> int:
         return self._encoder.limit
@@ -93,10 +104,10 @@ class Translator:
         return next(self.model.parameters()).device
 
     def start(self, batch: Sequence[Sequence[int]]) -> Decoding:
-        rows = [torch.tensor(ids, device=self.device) for ids in batch]
+        rows = [torch.tensor(ids) for ids in batch]
         ids = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id)
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        return start_decoding(self.model, ids, mask)
+        return start_decoding(self.model, ids.to(self.device), mask.to(self.device))
 
 
 def _shuffled(ids: list[int], probability: float, draws: Draws) -> list[int]:

@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from torch import nn
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device, seeded
 from layerwatch.errors import require
 from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 from layerwatch.robustness.attacks.worst_case import worst_case
 from layerwatch.robustness.cleaning.changes import FAULTS, SUSPECTED, Changes
 from layerwatch.robustness.cleaning.images import clean_images

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from layerwatch.activations.devices import seeded
 from layerwatch.activations.network import Network
 from layerwatch.corruptions.draws import Draws
 from layerwatch.corruptions.images import affine
 from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
 from layerwatch.models.image_classifier import ImageClassifier
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 from layerwatch.studies.suite import CLEAN
 from layerwatch.studies.traffic import Traffic
 

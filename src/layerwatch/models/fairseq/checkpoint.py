@@ -36,7 +36,11 @@ _ALLOWED: list[Any] = [
 
 
 def read_checkpoint(
-    path: Path, source: str | None = None, target: str | None = None, codes: str | None = None
+    path: Path,
+    source: str | None = None,
+    target: str | None = None,
+    codes: str | None = None,
+    normalize: bool | None = None,
 ) -> tuple[Transformer, FairseqTokenizer]:
     """The dictionaries lie beside the checkpoint, as do the BPE codes unless they are named."""
     settings, weights = _open(path)
@@ -47,7 +51,8 @@ def read_checkpoint(
         raise InputError(f"{path} does not name its languages: give `source` and `target`.")
     merges = Path(codes) if codes else _find_codes(path.parent)
     longest = model.config.max_position_embeddings
-    tokenizer = FairseqTokenizer(path.parent, source, target, merges, longest)
+    normalize = settings.get("normalize_punctuation") if normalize is None else normalize
+    tokenizer = FairseqTokenizer(path.parent, (source, target), merges, longest, normalize)
     for language, symbols, stack in (
         (source, tokenizer.source_symbols, model.encoder.stack),
         (target, tokenizer.target_symbols, model.decoder.stack),

@@ -1,7 +1,8 @@
 """Moses tokens, byte-pair encoding and fairseq's dictionaries."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from layerwatch.files.text import read_text
 from layerwatch.models.fairseq.transformer import END, PAD, UNKNOWN
 
 _SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
+_TYPOGRAPHIC = frozenset("“”„‘’")
 _OVERWRITE = " #fairseq:overwrite"
 
 
@@ -24,7 +26,7 @@ def read_dictionary(path: Path) -> list[str]:
     return symbols
 
 
-def _read_codes(path: Path) -> Any:
+def read_codes(path: Path) -> Any:
     lines = [line for line in read_text(path).split("\n") if line.strip()]
     versioned = bool(lines) and lines[0].startswith("#version")
     merges = [line.strip(" ").split(" ") for line in lines[versioned:]]
@@ -37,30 +39,51 @@ def _read_codes(path: Path) -> Any:
     return require("subword_nmt.apply_bpe", "translation").BPE(io.StringIO(codes))
 
 
+def moses_words(language: str, normalize: bool) -> Callable[[str], list[str]]:
+    """Splits a line as fairseq's hub does, after evening out its punctuation if asked."""
+    moses = require("sacremoses", "translation")
+    split = partial(moses.MosesTokenizer(language).tokenize, aggressive_dash_splits=True)
+    if not normalize:
+        return split
+    even = moses.MosesPunctNormalizer(language, post_remove_control_chars=True, perl_parity=True)
+    return lambda line: split(even.normalize(line))
+
+
 class FairseqTokenizer:
-    """Answers the calls that Layerwatch makes of a Hugging Face tokenizer."""
+    """Answers the calls that Layerwatch makes of a Hugging Face tokenizer.
+
+    A model that knows no typographic quotation mark was trained on normalised punctuation.
+    """
 
     pad_token_id, eos_token_id = PAD, END
 
-    def __init__(self, folder: Path, source: str, target: str, codes: Path, longest: int) -> None:
-        moses = require("sacremoses", "translation")
+    def __init__(
+        self,
+        folder: Path,
+        languages: tuple[str, str],
+        codes: Path,
+        longest: int,
+        normalize: bool | None = None,
+    ) -> None:
         self.model_max_length = longest
-        self.source_symbols = read_dictionary(folder / f"dict.{source}.txt")
-        self.target_symbols = read_dictionary(folder / f"dict.{target}.txt")
-        self._bpe = _read_codes(codes)
-        self._joiner = moses.MosesDetokenizer(target)
+        known = [read_dictionary(folder / f"dict.{language}.txt") for language in languages]
+        self.source_symbols, self.target_symbols = known
+        if normalize is None:
+            normalize = _TYPOGRAPHIC.isdisjoint("".join(self.source_symbols))
+        self._bpe = read_codes(codes)
+        self._joiner = require("sacremoses", "translation").MosesDetokenizer(languages[1])
         self._source, self._target = (
-            (moses.MosesTokenizer(language), {symbol: at for at, symbol in enumerate(symbols)})
-            for language, symbols in ((source, self.source_symbols), (target, self.target_symbols))
+            (moses_words(language, normalize), {symbol: at for at, symbol in enumerate(symbols)})
+            for language, symbols in zip(languages, known, strict=True)
         )
 
     def __call__(
         self, text: Sequence[str] = (), text_target: Sequence[str] = (), **unused: Any
     ) -> dict[str, list[list[int]]]:
-        moses, ids_of = self._source if text else self._target
+        words_of, ids_of = self._source if text else self._target
         sentences = []
         for line in text or text_target:
-            pieces = self._bpe.segment_tokens(moses.tokenize(line, aggressive_dash_splits=True))
+            pieces = self._bpe.segment_tokens(words_of(line))
             sentences.append([*(ids_of.get(piece, UNKNOWN) for piece in pieces), END])
         special = [[0] * (len(ids) - 1) + [1] for ids in sentences]
         return {"input_ids": sentences, "special_tokens_mask": special}

@@ -40,6 +40,7 @@ class Stack:
     embedding_norm: bool = False
     scaled: bool = True
     learned_positions: int = 0
+    dropout: float = 0
 
 
 class Attention(nn.Module):
@@ -100,7 +101,9 @@ class Block(nn.Module):
     ) -> torch.Tensor:
         def add(norm: nn.Module, layer: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
             first = self.stack.norm_first
-            return tokens + layer(norm(tokens)) if first else norm(tokens + layer(tokens))
+            change = layer(norm(tokens) if first else tokens)
+            total = tokens + functional.dropout(change, self.stack.dropout, self.training)
+            return total if first else norm(total)
 
         activation = ACTIVATIONS[self.stack.activation]
         tokens = add(self.self_attn_layer_norm, lambda x: self.self_attn(x, visible, cache))
@@ -131,8 +134,8 @@ class _Blocks(nn.Module):
             speeds = torch.logspace(0, -4, stack.width // 2, device=ids.device)
             angles = places[..., None] * speeds
             positions = torch.cat([angles.sin(), angles.cos()], -1).to(tokens.dtype)
-        embedded: torch.Tensor = self.layernorm_embedding(tokens + positions)
-        return embedded
+        embedded = self.layernorm_embedding(tokens + positions)
+        return functional.dropout(embedded, stack.dropout, self.training)
 
 
 def _norm(stack: Stack, present: bool) -> nn.Module:

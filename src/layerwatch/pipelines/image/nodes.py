@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device
 from layerwatch.detectors.fitting import Fitting
 from layerwatch.errors import with_settings
 from layerwatch.files.downloads import data_folder

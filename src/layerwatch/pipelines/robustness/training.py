@@ -9,11 +9,11 @@ import pandas as pd
 import torch
 from torch import nn
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device, seeded
 from layerwatch.errors import with_settings
 from layerwatch.files.image_sets import ImageSet
 from layerwatch.models.autoencoder import Autoencoder, fit_autoencoder
-from layerwatch.models.training import Training, seeded
+from layerwatch.models.training import Training
 from layerwatch.pipelines.image import nodes as image
 from layerwatch.robustness.cleaning.changes import UNSEEN_TRAINING_DATA
 from layerwatch.robustness.cleaning.images import clean_images

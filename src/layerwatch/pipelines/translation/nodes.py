@@ -1,14 +1,17 @@
 """The translation track's own nodes."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device
+from layerwatch.datasets.texts import TextSource
 from layerwatch.detectors.fitting import Fitting
-from layerwatch.files.text_sets import TextSet
+from layerwatch.errors import with_settings
+from layerwatch.files.locations import Location
+from layerwatch.files.text_sets import SOURCE_LANGUAGE, TextSet, documents_folder
+from layerwatch.models.fairseq.training import TranslatorTraining, trained_translator
 from layerwatch.models.loading import load_model
 from layerwatch.models.translator import Translator
 from layerwatch.reports.text_study import text_report
@@ -23,12 +26,23 @@ from layerwatch.studies.translation_quality import quality_curve
 _DOCUMENT_LINES = 2000
 
 
-def gather(
-    source: tuple[TextSet, dict[str, TextSet]], settings: dict[str, Any]
-) -> tuple[TextSet, TextSuite]:
-    clean, shifts = source
+def gather(source: TextSource, settings: dict[str, Any]) -> tuple[TextSet, TextSet, TextSuite]:
+    clean, shifts, pairs = source
     shifts = {name: lines[: settings["lines_a_shift"]] for name, lines in shifts.items()}
-    return clean, text_suite(clean, shifts, settings["match_lengths"], settings["seed"])
+    return pairs, clean, text_suite(clean, shifts, settings["match_lengths"], settings["seed"])
+
+
+def obtain_translator(
+    pairs: TextSet, model: dict[str, Any], training: dict[str, Any], device: str
+) -> dict[str, Any]:
+    """The settings of the model that is named, or else of one that is trained on `pairs`."""
+    if model["name"]:
+        return model
+    settings = dict(training)
+    store, languages = Location(settings.pop("store")), (SOURCE_LANGUAGE, settings.pop("language"))
+    chosen = with_settings(TranslatorTraining, settings)
+    path = trained_translator(pairs, languages, chosen, Path(store.url), choose_device(device))
+    return model | {"name": f"fairseq:{path}", "prompt": ""}
 
 
 def build_network(model: dict[str, Any], device: str) -> Translator:
@@ -56,8 +70,7 @@ def meet_documents(
     network: Translator, suite: TextSuite, traffic: dict[str, Any], documents: dict[str, Any]
 ) -> pd.DataFrame:
     """Real documents if there are any. Otherwise stretches of the clean lines stand in for them."""
-    root = os.environ.get("LAYERWATCH_DATA")
-    if traffic["real"] and root and (folder := Path(root) / "documents").is_dir():
+    if traffic["real"] and (folder := documents_folder()):
         texts, shifted = traffic_suites.read_documents(folder)
     else:
         shifted = {name: lines.sources[:_DOCUMENT_LINES] for name, lines in suite.versions.items()}

@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from torch.nn import functional
 
-from layerwatch.activations.network import choose_device
+from layerwatch.activations.devices import choose_device, seeded
 from layerwatch.errors import InputError
 from layerwatch.files.image_sets import ImageSet, to_bytes, to_unit
 from layerwatch.models.small_cnn import small_cnn
-from layerwatch.models.training import Training, seeded, train
+from layerwatch.models.training import Training, train
 from layerwatch.robustness.classifier import logits_of, pixels
 from layerwatch.robustness.cleaning.changes import FAULTS, Changes, far_out
 from layerwatch.robustness.cleaning.duplicates import drop_copies

@@ -1,0 +1,76 @@
+"""The pairs that a translator is trained on, less those that anything is measured on."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from layerwatch.errors import FileError, InputError, require
+from layerwatch.files.downloads import data_folder
+from layerwatch.files.text import read_text
+from layerwatch.files.text_sets import SOURCE_LANGUAGE, TextSet, from_sacrebleu, read_parallel
+
+logger = logging.getLogger(__name__)
+
+PUBLIC = "parallel"
+
+
+def load_pairs(sources: Sequence[str], language: str) -> TextSet:
+    """From `parallel`, which is public text, and from files."""
+    return TextSet.join(
+        _public(language) if source == PUBLIC else read_pairs(Path(source), language)
+        for source in sources
+    )
+
+
+def read_pairs(path: Path, language: str) -> TextSet:
+    """A file of lines with its translation beside it, or a .tsv with a column for each language."""
+    if not path.is_file():
+        raise InputError(f"The parallel text {str(path)!r} is neither a file nor {PUBLIC!r}.")
+    read = read_columns if path.suffix.lower() == ".tsv" else read_parallel
+    if not len(pairs := read(path, language).translated()):
+        raise FileError(path, f"has no translations into {language!r}, in it or beside it.")
+    return pairs
+
+
+def read_columns(path: Path, language: str) -> TextSet:
+    """Sentences hold quotation marks of their own, so no cell is taken as quoted."""
+    rows = [[cell.strip() for cell in line.split("\t")] for line in read_text(path).split("\n")]
+    for number, row in enumerate(rows):
+        if SOURCE_LANGUAGE in (header := [cell.lower() for cell in row]):
+            body = [dict(zip(header, one, strict=False)) for one in rows[number + 1 :] if any(one)]
+            sides = ([one.get(side, "") for one in body] for side in (SOURCE_LANGUAGE, language))
+            return TextSet.of(path, *sides)
+    raise FileError(path, f"has no header with the column {SOURCE_LANGUAGE}, parted by tabs.")
+
+
+def _public(language: str) -> TextSet:
+    if folder := data_folder(f"{SOURCE_LANGUAGE}_{language}"):
+        return TextSet.join(read_pairs(path, language) for path in sorted(folder.glob("*.tsv")))
+    datasets: Any = require("sacrebleu.dataset", "translation").DATASETS
+    return TextSet.join(
+        from_sacrebleu(name, pair)
+        for name in sorted(datasets)
+        for pair in (f"{SOURCE_LANGUAGE}-{language}", f"{language}-{SOURCE_LANGUAGE}")
+        if re.fullmatch(r"wmt\d\d", name) and pair in datasets[name].langpairs
+    ).translated()
+
+
+def unseen_in(pairs: TextSet, used: Iterable[TextSet]) -> TextSet:
+    """The distinct pairs of which neither side is in `used`, whatever its case and punctuation."""
+    taken = {_gist(line) for lines in used for line in (*lines.sources, *lines.targets) if line}
+    kept: dict[tuple[str, str], int] = {}
+    for row, pair in enumerate(zip(pairs.sources, pairs.targets, strict=True)):
+        if taken.isdisjoint(map(_gist, pair)):
+            kept.setdefault(pair, row)
+    if len(pairs):
+        logger.info("%d of %d pairs are left for training.", len(kept), len(pairs))
+    return pairs[torch.tensor(list(kept.values()))]
+
+
+def _gist(line: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", line).casefold())

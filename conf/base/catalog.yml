@@ -38,6 +38,11 @@ _in_memory: &in_memory
   filepath: ${store:}/06_models/{track}_shift/${run_env:}/weights.lw
   metadata: {kedro-viz: {layer: models}}
 
+translation.checkpoint:
+  type: layerwatch.datasets.files.FolderDataset
+  filepath: ${store:}/06_models/translation_shift/${run_env:}/checkpoint
+  metadata: {kedro-viz: {layer: models}}
+
 "{track}.detector":
   type: layerwatch.datasets.files.ArchiveDataset
   filepath: ${store:}/06_models/{track}_shift/${run_env:}/detector.lw

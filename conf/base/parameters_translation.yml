@@ -5,12 +5,29 @@ translation:
     match_lengths: [rocs_mt, wmt22_social]
     seed: 0
 
-  # hf:NAME, hf:FOLDER or fairseq:CHECKPOINT
+  # hf:NAME, hf:FOLDER or fairseq:CHECKPOINT. With no name, a small Transformer is trained.
   model:
     name: hf:google-t5/t5-small
     prompt: "translate English to German: "
     weights: null
     arguments: {}
+
+  training:
+    language: ru
+    store: data/06_models/networks
+    merges: 6000
+    width: 192
+    hidden: 512
+    heads: 4
+    encoder_layers: 4
+    decoder_layers: 2
+    dropout: 0.1
+    epochs: 10
+    batch_size: 96
+    learning_rate: 0.003
+    weight_decay: 0.1
+    label_smoothing: 0
+    seed: 0
 
   detector:
     alpha: 0.05

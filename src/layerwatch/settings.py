@@ -8,7 +8,7 @@ from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
 from layerwatch.errors import require_installed
-from layerwatch.files.locations import store_root
+from layerwatch.files.locations import store_root, with_home
 from layerwatch.files.template import template
 
 # By namespace: the extra that it needs, and packages that show it to be there.
@@ -30,7 +30,7 @@ class _ConfigLoader(OmegaConfigLoader):
 
     def __getitem__(self, key: str) -> Any:
         # A `conf/` that an earlier release copied lacks the entries of the stages added since.
-        own = super().__getitem__(key)
+        own = with_home(super().__getitem__(key))
         if key == "catalog":
             return _packaged(key) | own
         if key == "parameters":

@@ -11,7 +11,7 @@ from layerwatch.activations.answers import LIKELIEST, Answers
 from layerwatch.activations.layers import block_taps, last_calls, named_taps, text_taps
 from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import Meaning, class_count, class_logits, has_classes
-from layerwatch.activations.sensors import ANSWERS, CLASSES, INPUT, runs_of
+from layerwatch.activations.sensors import ANSWERS, CLASSES, INPUT, runs_of, side_by_side
 from layerwatch.activations.survey import Survey
 from layerwatch.activations.taps import Tap, read_taps
 from layerwatch.inputs.form import InputForm
@@ -110,7 +110,7 @@ class ChannelSummaries:
     ) -> torch.Tensor:
         of_input = self._of_input(form, inputs)  # The model may overwrite its input.
         moments = read_taps(network, form, inputs, self.all_taps, self.moments)
-        return torch.cat(of_input + self._of_taps([moments]), 1)
+        return side_by_side(of_input + self._of_taps([moments]))
 
     def moments(self, index: int, output: torch.Tensor, mask: torch.Tensor | None) -> Moments:
         """The least that must be done while a tap's output exists."""
@@ -126,7 +126,7 @@ class ChannelSummaries:
         self, form: InputForm, inputs: dict[str, torch.Tensor], batches: Sequence[Sequence[Moments]]
     ) -> torch.Tensor:
         """The sensors of several batches, from their joined inputs and each one's moments."""
-        return torch.cat(self._of_input(form, inputs) + self._of_taps(batches), 1)
+        return side_by_side(self._of_input(form, inputs) + self._of_taps(batches))
 
     def _of_input(self, form: InputForm, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         if not self.input_width:

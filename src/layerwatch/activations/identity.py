@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from layerwatch.activations.network import Network, plain_name
+from layerwatch.activations.offloading import whole_state
 from layerwatch.errors import InputError
 from layerwatch.files.digests import digest
 
@@ -23,7 +24,7 @@ class Identity:
     def of(cls, network: Network) -> "Identity":
         weights = {
             plain_name(name): (f"{tuple(tensor.shape)} {tensor.dtype}", _weight_digest(tensor))
-            for name, entry in network.model.state_dict().items()
+            for name, entry in whole_state(network.model)
             for tensor in (entry[:1] if isinstance(entry, tuple) else [entry])
             if isinstance(tensor, torch.Tensor)
         }

@@ -19,6 +19,7 @@ from layerwatch.activations.blindness import (
     unless_in_whole_graph,
 )
 from layerwatch.activations.channel_summaries import ChannelSummaries, Moments
+from layerwatch.activations.cuda_streams import GraphLookout, mark_queues
 from layerwatch.activations.network import OWN_PASS, Network
 from layerwatch.activations.requests import Generation, goes_on, request_inputs
 from layerwatch.activations.taps import TapReader, heard_layers
@@ -35,6 +36,7 @@ class Capture:
     """Of a batch of `size`, the `rows` that were read: copies of their inputs, and moments.
 
     A tiny batch is `raw`: it has each tap's output and mask, to be reduced with many others.
+    On a GPU, the tensors are whole once the `events` have passed.
     """
 
     size: int
@@ -42,6 +44,7 @@ class Capture:
     inputs: dict[str, torch.Tensor]
     raw: bool
     taps: Sequence[tuple[torch.Tensor, ...]]
+    events: Sequence[torch.cuda.Event]
 
 
 def moments_of(sensors: ChannelSummaries, captures: Sequence[Capture]) -> list[Sequence[Moments]]:
@@ -77,6 +80,7 @@ class LiveHooks:
         self._layers = heard_layers(form, sensors.all_taps) - {network.output_name}
         # A fixed turn would fall into step with clients that take turns.
         self._offsets, self._current = random.Random(0), threading.local()
+        self.graphs = GraphLookout()
         self._may_run = unless_in_whole_graph(report)
         self._start, self._finish = self._guarded(self._begin), self._guarded(self._end)
 
@@ -140,6 +144,11 @@ class LiveHooks:
         if OWN_PASS.get():
             return
         self._lookout.close()
+        if self.graphs.notices_recording():
+            raise InputError(
+                "The model is being recorded as a CUDA graph, whose replays run no hooks and so "
+                "cannot be read. Send a share of the traffic through the model itself."
+            )
         if any(layer.training for layer in self._mode_matters):
             raise InputError("The model is in training mode, so its activations are not read.")
         generation, copies = getattr(self._current, "generation", None), 1
@@ -195,7 +204,9 @@ class LiveHooks:
         if capture and output is not None:  # Or else the model has raised.
             capture[0].listen(self._network.output_name, output)
             reader, size, rows, inputs, raw = capture
-            self._deliver(Capture(size, rows, inputs, raw, reader.readings()))
+            taps = reader.readings()
+            events = mark_queues([*inputs.values(), *(tap[0] for tap in taps)])
+            self._deliver(Capture(size, rows, inputs, raw, taps, events))
 
 
 def _differs_in_training(module: nn.Module) -> bool:

@@ -15,6 +15,7 @@ from torch import nn
 from layerwatch.activations.arguments import Arguments, call_with, parameters_of, takes_model
 from layerwatch.activations.devices import seeded
 from layerwatch.activations.families import family_of
+from layerwatch.activations.offloading import execution_device
 from layerwatch.activations.stand_in import StandIn
 from layerwatch.activations.text import TextEncoder
 from layerwatch.activations.wrappers import unwrap
@@ -99,7 +100,11 @@ class Network:
 
     @property
     def device(self) -> torch.device:
-        return self._first_weight().device
+        if not (weight := self._first_weight()).is_meta:
+            return weight.device
+        if (device := execution_device(self.model)) is None:
+            raise InputError("The model is on the meta device, so it has no weights. Load them.")
+        return device
 
     @property
     def precision(self) -> torch.dtype:
@@ -114,6 +119,7 @@ class Network:
             (module, name, buffer, buffer.clone())
             for module in modules
             for name, buffer in module.named_buffers(recurse=False)
+            if not buffer.is_meta
         ]
         with ExitStack() as stack:
             stack.enter_context(seeded(seed, self.device))
@@ -144,11 +150,9 @@ class Network:
 
     def place(self, batch: Batch) -> dict[str, torch.Tensor]:
         """Copies on the model's device and in its precision, which the model may overwrite."""
-        weight = self._first_weight()
+        device, precision = self.device, self.precision
         return {
-            key: tensor.to(
-                weight.device, weight.dtype if tensor.is_floating_point() else None, copy=True
-            )
+            key: tensor.to(device, precision if tensor.is_floating_point() else None, copy=True)
             for key, tensor in batch.tensors.items()
             if key not in MEASURED
         }

@@ -56,7 +56,7 @@ class OutputScores:
             return class_logits(self.meaning, found[0].float().reshape(len(main), -1))
 
         def log_confidence(main: torch.Tensor) -> torch.Tensor:
-            return (logits_of(main).double() / _ODIN_TEMPERATURE).log_softmax(1).amax(1)
+            return (logits_of(main).cpu().double() / _ODIN_TEMPERATURE).log_softmax(1).amax(1)
 
         main = inputs[form.main]
         if "odin" in self.scores:

@@ -67,7 +67,7 @@ def infer_meaning(
     output = found[0].reshape(count, -1)
     if output.shape[1] not in (1, *found[0].shape[1:]):
         return "other"
-    rows, slack = output.double(), max(1e-4, 4 * torch.finfo(output.dtype).eps)
+    rows, slack = output.cpu().double(), max(1e-4, 4 * torch.finfo(output.dtype).eps)
     in_unit_range = bool(((rows >= 0) & (rows <= 1)).all())
     wish = implied[0] if implied and implied[1] in (None, rows.shape[1]) else None
     if rows.shape[1] == 1 and wish != "regression":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from layerwatch.activations.network import Network
+from layerwatch.activations.sensors import side_by_side
 from layerwatch.activations.taps import Tap, read_taps
 from layerwatch.errors import InputError
 from layerwatch.inputs.form import InputForm
@@ -56,4 +57,4 @@ class SampledOutputs:
             at = torch.unravel_index(self.positions[index].to(output.device), tap.shape)
             return output.movedim(0, -1)[at].T.float()
 
-        return torch.cat(read_taps(network, form, inputs, self.taps, pick), 1)
+        return side_by_side(read_taps(network, form, inputs, self.taps, pick))

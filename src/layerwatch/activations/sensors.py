@@ -1,6 +1,6 @@
 """What every set of sensors offers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +34,11 @@ def read(sensors: Sensors, network: Network, form: InputForm, batch: Batch) -> t
     """One row of sensor values, on the CPU, for each row of the batch."""
     values = sensors.measure(network, form, network.place(batch)).cpu()
     return values.mean(0, keepdim=True) if batch.in_pieces else values
+
+
+def side_by_side(runs: Sequence[torch.Tensor]) -> torch.Tensor:
+    """The layers of a large model may lie on several devices."""
+    return torch.cat([run.to(runs[0].device) for run in runs], 1)
 
 
 def runs_of(widths: Iterable[tuple[str, int]], start: int = 0) -> dict[str, slice]:

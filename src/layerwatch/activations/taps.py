@@ -55,13 +55,14 @@ class Tap:
 def main_tensor(output: Any) -> tuple[torch.Tensor, torch.Tensor | None] | None:
     """The first floating-point tensor in an output, and its own padding mask if it has one."""
     if isinstance(output, PackedSequence):
-        padded, lengths = pad_packed_sequence(output, batch_first=True)
-        return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).to(padded.device)
+        real = output.data.new_ones(len(output.data), dtype=torch.bool)
+        return _unpacked(output.data, output), _unpacked(real, output)
     if isinstance(output, torch.Tensor):
         if output.is_nested:
             padded = output.to_padded_tensor(0.0)
             lengths = torch.tensor([len(example) for example in output.unbind()])
-            return padded, (torch.arange(padded.shape[1]) < lengths[:, None]).to(padded.device)
+            real = torch.arange(padded.shape[1]) < lengths[:, None]
+            return padded, real.to(padded.device, non_blocking=True)
         output = output.dequantize() if output.is_quantized else output
         return (output, None) if output.is_floating_point() else None
     if isinstance(output, Mapping):
@@ -72,6 +73,13 @@ def main_tensor(output: Any) -> tuple[torch.Tensor, torch.Tensor | None] | None:
         parts = list(getattr(output, "__dict__", {}).values())
         parts = [part for part in parts if isinstance(part, torch.Tensor)]
     return next(filter(None, map(main_tensor, parts)), None)
+
+
+def _unpacked(steps: torch.Tensor, like: PackedSequence) -> torch.Tensor:
+    """Given the order of the examples, torch would wait for the device to learn their lengths."""
+    padded = pad_packed_sequence(PackedSequence(steps, like.batch_sizes), batch_first=True)[0]
+    order = like.unsorted_indices
+    return padded if order is None else padded.index_select(0, order)
 
 
 def examples_first(tensor: torch.Tensor, axis: int, count: int) -> torch.Tensor:
@@ -114,6 +122,7 @@ class TapReader(Generic[T]):
                 tensor, mask = tap.arrange(found[0], self._count), found[1]
                 if tensor is not None:
                     mask = self._mask(tap, tensor) if mask is None else mask
+                    mask = None if mask is None else mask.to(tensor.device)
                     self._readings[index] = self._reduce(index, tensor, mask)
 
     def _mask(self, tap: Tap, output: torch.Tensor) -> torch.Tensor | None:

@@ -7,6 +7,7 @@ import torch
 
 from layerwatch.activations.network import Network
 from layerwatch.activations.sampled_outputs import SampledOutputs
+from layerwatch.activations.sensors import side_by_side
 from layerwatch.activations.taps import read_taps
 from layerwatch.inputs.batch import Batch
 from layerwatch.inputs.form import InputForm
@@ -61,6 +62,7 @@ class TokenOutputs:
         )
 
         def geometric_mean(index: int, tokens: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+            tokens, real = tokens.to(device), real.to(device)
             bins = _bins(tokens, low[index], step[index])
             logs = log_p[index].T.gather(0, bins.flatten(0, 1)).view_as(tokens)
             mean: torch.Tensor = (
@@ -69,7 +71,7 @@ class TokenOutputs:
             # Binning would hide NaN, which callers must get to report.
             return mean[:, 0].exp() + 0 * tokens[:, 0]
 
-        return torch.cat(self._read(network, form, inputs, geometric_mean), 1)
+        return side_by_side(self._read(network, form, inputs, geometric_mean))
 
     def _read(
         self,

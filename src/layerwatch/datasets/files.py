@@ -63,20 +63,29 @@ class PageDataset(StoredDataset):
         self.location.write(data)
 
 
-class FiguresDataset(StoredDataset):
-    """A folder of PNG files by name. Figures of an earlier run do not stay."""
+class FolderDataset(StoredDataset):
+    """The content of a folder's files by name. Those of an earlier run do not stay."""
+
+    suffix = ""
 
     def load(self) -> dict[str, bytes]:
         return {name: (self.location / name).read() for name in self._names()}
 
     def save(self, data: dict[str, bytes]) -> None:
-        for name, png in data.items():
-            (self.location / name).write(png)
+        for name, content in data.items():
+            (self.location / name).write(content)
         for name in set(self._names()) - data.keys():
             (self.location / name).delete()
 
     def _names(self) -> list[str]:
-        return [name for name in self.location.files() if name.endswith(".png") and "/" not in name]
+        names = self.location.files()
+        return [name for name in names if name.endswith(self.suffix) and "/" not in name]
+
+
+class FiguresDataset(FolderDataset):
+    """A folder of PNG files."""
+
+    suffix = ".png"
 
     def preview(self) -> ImagePreview:
         """All figures, one below the other."""

@@ -15,9 +15,20 @@ from layerwatch.errors import require
 from layerwatch.files.atomic import write_atomically
 
 
+def with_home(setting: Any) -> Any:
+    """Expand the `~` that begins a path, at any depth of the settings. No shell has seen them."""
+    if isinstance(setting, dict):
+        return {key: with_home(value) for key, value in setting.items()}
+    if isinstance(setting, list):
+        return [with_home(value) for value in setting]
+    if isinstance(setting, str) and setting.replace(os.sep, "/").partition("/")[0] == "~":
+        return str(Path.home()) + setting[1:]
+    return setting
+
+
 def store_root() -> str:
     """Where pipelines and flows keep what they make."""
-    return os.environ.get("LAYERWATCH_STORE", "").rstrip("/") or "data"
+    return str(with_home(os.environ.get("LAYERWATCH_STORE", "").rstrip("/") or "data"))
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,9 @@ class Location:
     """A path, or a URL such as s3://bucket/folder."""
 
     url: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "url", with_home(self.url))
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url.rstrip('/')}/{name}")

@@ -1,5 +1,6 @@
 """Show results in Prefect's UI."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -27,7 +28,9 @@ def show_table(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 4) if value == value else None
+        if math.isfinite(value):
+            return round(value, 4)
+        return None if math.isnan(value) else str(value)  # JSON has no infinity.
     return value
 
 

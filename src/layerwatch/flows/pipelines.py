@@ -67,5 +67,6 @@ def run_stage(
     get_run_logger().info("Running %s on %s", stage, worker)
     with kedro_context(env, params) as context:
         chosen = stages_of(pipeline, context)[stage]
-        with on_ray(ray_address) if ray_address and chosen.needs_gpu else nullcontext():
+        device = context.params["device"]
+        with on_ray(ray_address, device) if ray_address and chosen.needs_gpu else nullcontext():
             chosen.run()

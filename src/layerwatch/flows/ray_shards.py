@@ -16,28 +16,30 @@ from layerwatch.errors import require
 
 
 @task(name="shard", retries=2, cache_policy=NO_CACHE, persist_result=False)
-def _shard(shared: bytes, items: bytes) -> bytes:
+def _shard(shared: bytes, items: bytes, device: str) -> bytes:
     """Bytes keep Prefect from searching large inputs and results for futures."""
     import ray
 
     work, network = pickle.loads(shared)
     node, gpus = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
     get_run_logger().info("Shard on node %s, with GPUs %s", node[:8], gpus)
-    network.model.to(choose_device())
+    network.model.to(choose_device(device))
     with network.undisturbed(seed=0):
         return pickle.dumps([work(item) for item in pickle.loads(items)])
 
 
 @contextmanager
-def on_ray(address: str) -> Iterator[None]:
-    """One shard for each GPU of the cluster or, if it has none, for each CPU."""
+def on_ray(address: str, device: str) -> Iterator[None]:
+    """One shard for each GPU of the cluster or, if it has none or `device` is cpu, for each CPU."""
+    device = device.partition(":")[0]  # A shard sees only the GPU that it was given.
     runners = require("prefect_ray", "cluster")
     import ray
     from prefect_ray.context import remote_options
 
     with runners.RayTaskRunner(address=address) as runner:
         resources = ray.cluster_resources()
-        slots = int(resources.get("GPU") or resources["CPU"])
+        gpus = 0 if device == "cpu" else resources.get("GPU", 0)
+        slots = int(gpus or resources["CPU"])
 
         def spread(work: Callable[[Any], Any], items: Iterable[Any], network: Network) -> list[Any]:
             listed, home = list(items), network.device
@@ -47,10 +49,9 @@ def on_ray(address: str) -> Iterator[None]:
             network.model.to(home)
             size = max(1, math.ceil(len(listed) / slots))
             shards = [pickle.dumps(listed[at : at + size]) for at in range(0, len(listed), size)]
-            with remote_options(
-                num_gpus=min(1, resources.get("GPU", 0)), scheduling_strategy="SPREAD"
-            ):
-                futures = [runner.submit(_shard, {"shared": shared, "items": s}) for s in shards]
+            with remote_options(num_gpus=min(1, gpus), scheduling_strategy="SPREAD"):
+                common = {"shared": shared, "device": device}
+                futures = [runner.submit(_shard, common | {"items": one}) for one in shards]
             return [result for future in futures for result in pickle.loads(future.result())]
 
         token = SPREADER.set(spread)

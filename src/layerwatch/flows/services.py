@@ -20,6 +20,7 @@ POOLS = ("cpu", "gpu")
 
 _PREFECT = (sys.executable, "-m", "prefect")
 _HEARTBEAT_SECONDS = 30
+_STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # No system has all of them.
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -137,16 +138,16 @@ def _process(command: list[str], settings: dict[str, str]) -> Iterator[psutil.Po
         yield process
     finally:
         family = [process, *process.children(recursive=True)] if process.poll() is None else []
-        for sent, patience in ((signal.SIGTERM, 8), (signal.SIGKILL, 2)):
+        for end, patience in ((psutil.Process.terminate, 8), (psutil.Process.kill, 2)):
             for member in family:
                 with suppress(psutil.NoSuchProcess):
-                    member.send_signal(sent)
+                    end(member)
             family = psutil.wait_procs(family, patience)[1]
 
 
 @contextmanager
 def _until_stopped() -> Iterator[ExitStack]:
-    stops = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    stops = [one for one in signal.Signals if one.name in _STOPS]
     for stop in stops:
         signal.signal(stop, signal.default_int_handler)
     with ExitStack() as running, suppress(KeyboardInterrupt):

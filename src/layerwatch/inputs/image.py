@@ -11,6 +11,7 @@ from layerwatch.corruptions import images as of_images
 from layerwatch.corruptions.draws import Draws
 from layerwatch.inputs.bands import floor_of, strength
 from layerwatch.inputs.kind import Corrupter, Corruption, Kind
+from layerwatch.inputs.pooling import cell_means
 
 _SMALLEST_SIDE = 8
 _GRID = 4
@@ -154,10 +155,10 @@ def _summaries(images: torch.Tensor) -> torch.Tensor:
         parts += strength(band, unit)
     for steps in (down[:, :1].abs(), across[:, :1].abs().mT):
         margins = steps[:, :, [0, 1, -2, -1]]
-        halves = functional.adaptive_avg_pool2d(margins, (4, 2))
-        cells = functional.adaptive_avg_pool2d(steps, _GRID)
+        halves = cell_means(margins, 4, 2)
+        cells = cell_means(steps, _GRID, _GRID)
         parts += [halves.log1p() + unit, cells.log1p() + unit]
-    parts.append(functional.adaptive_avg_pool2d(halved[:, :1], _GRID) * floor - level[:, :1])
+    parts.append(cell_means(halved[:, :1], _GRID, _GRID) * floor - level[:, :1])
     parts += _colours(halved) if halved.shape[1] > 1 else []
     return torch.cat([part.reshape(len(images), -1) for part in parts], 1)
 
@@ -166,7 +167,7 @@ def _colours(planes: torch.Tensor) -> list[torch.Tensor]:
     """Which colours go with which and with light, and their level from top to bottom."""
     flat = planes.flatten(2)
     lines = [functional.normalize(one, dim=2, eps=10) for one in (flat, flat - flat.mean(2, True))]
-    bands = functional.adaptive_avg_pool2d(planes[:, 1:], (3, 1)) / 1000
+    bands = cell_means(planes[:, 1:], 3, 1) / 1000
     return [*((one * one.roll(1, 1)).sum(2) for one in lines), bands]
 
 

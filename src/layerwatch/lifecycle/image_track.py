@@ -41,6 +41,7 @@ class ImageTrack:
     detector_settings: dict[str, Any]
     classes: Callable[[], list[Any] | None] = list
     own_model: bool = False
+    device: str = "auto"
 
     @cached_property
     def _parts(self) -> tuple[ImageSet, ImageSet]:
@@ -143,7 +144,9 @@ class ImageTrack:
         return dict(subject.model.cpu().state_dict())
 
     def clean(self, examples: ImageSet) -> tuple[ImageSet, Changes]:
-        images, labels, changes = clean_images(examples.images, examples.labels.tolist())
+        images, labels, changes = clean_images(
+            examples.images, examples.labels.tolist(), device=self.device
+        )
         return ImageSet(images, torch.tensor(labels, dtype=torch.long)), changes
 
     def measure(self, subject: ImageClassifier, examples: ImageSet) -> dict[str, pd.DataFrame]:

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from layerwatch.errors import InputError, with_settings
+from layerwatch.files.locations import with_home
 from layerwatch.files.text import read_text
 from layerwatch.lifecycle.settings import Lifecycle
 
@@ -59,7 +60,7 @@ class OwnProject:
                 settings[key] = settings.get(key, {}) | given
             elif value is not None:
                 settings[key] = str(value)
-        return with_settings(cls, settings)
+        return with_settings(cls, with_home(settings))
 
     @property
     def lifecycle(self) -> Lifecycle:

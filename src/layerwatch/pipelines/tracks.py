@@ -1,6 +1,6 @@
 """Build what checks and retraining work on, from the pipelines' own nodes and configuration."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from layerwatch.errors import unknown
@@ -10,7 +10,7 @@ from layerwatch.lifecycle.settings import Lifecycle
 from layerwatch.lifecycle.text_track import TextTrack
 from layerwatch.lifecycle.track import Track
 from layerwatch.pipelines.image import nodes
-from layerwatch.pipelines.translation.nodes import build_network
+from layerwatch.pipelines.translation.nodes import build_network, obtain_checkpoint
 
 
 def open_track(context: Any, name: str) -> Retraining:
@@ -29,10 +29,22 @@ def open_track(context: Any, name: str) -> Retraining:
             own["detector"],
             partial(_classes, settings.pop("classes"), source),
             bool(own["model"]["name"]),
+            device,
         )
     else:
-        load = partial(build_network, own["model"], device)
-        track = TextTrack(source.clean_lines, load, own["detector"], source.language)
+
+        @cache
+        def checkpoint() -> dict[str, bytes]:
+            if own["model"]["name"]:  # Then no other text need be read.
+                return {}
+            return obtain_checkpoint(source.load()[2], own["model"], own["training"], device)
+
+        track = TextTrack(
+            source.clean_lines,
+            lambda: build_network(checkpoint(), own["model"], device),
+            own["detector"],
+            source.language,
+        )
     return Retraining(track, Lifecycle.of(settings))
 
 

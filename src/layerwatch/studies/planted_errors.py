@@ -90,11 +90,13 @@ def _names(classes: Any) -> np.ndarray:
     return np.array([f"class {number:04}" for number in np.asarray(classes)], object)
 
 
-def _image_kind(test: ImageSet, epsilon: float) -> _Kind:
+def _image_kind(test: ImageSet, epsilon: float, device: str) -> _Kind:
     def clean(
         images: np.ndarray, labels: np.ndarray, fault: str
     ) -> tuple[np.ndarray, Any, Changes]:
-        kept, tidy, changes = clean_images(torch.from_numpy(images), list(labels), faults=[fault])
+        kept, tidy, changes = clean_images(
+            torch.from_numpy(images), list(labels), faults=[fault], device=device
+        )
         return to_unit(kept).numpy(), tidy, changes
 
     def judge(images: np.ndarray, labels: Any) -> tuple[float, float]:
@@ -103,7 +105,7 @@ def _image_kind(test: ImageSet, epsilon: float) -> _Kind:
         )
         taught, asked = torch.from_numpy(classes).split([len(labels), len(test)])
         with seeded(0):
-            model: nn.Module = small_cnn(images.shape[1:], len(names)).to(choose_device())
+            model: nn.Module = small_cnn(images.shape[1:], len(names)).to(choose_device(device))
         epochs = math.ceil(_STEPS * 64 / len(labels))
         settings = Training(epochs=epochs, batch_size=64, learning_rate=4e-3, max_shift=0)
         train(model, ImageSet(to_bytes(torch.from_numpy(images)), taught), settings, adam=True)
@@ -143,10 +145,14 @@ def _table_kind(test: np.ndarray, answers: np.ndarray) -> _Kind:
     return _Kind("table", in_other_units, clean, judge)
 
 
-def repair_effects(training: ImageSet, test: ImageSet, epsilon: float) -> pd.DataFrame:
+def repair_effects(
+    training: ImageSet, test: ImageSet, epsilon: float, device: str = "auto"
+) -> pd.DataFrame:
     """For the images, and for the Wisconsin breast cancer table that scikit-learn ships."""
     rows = _study(
-        _image_kind(test, epsilon), to_unit(training.images).numpy(), _names(training.labels)
+        _image_kind(test, epsilon, device),
+        to_unit(training.images).numpy(),
+        _names(training.labels),
     )
     inputs, classes = require("sklearn.datasets", "robustness").load_breast_cancer(return_X_y=True)
     held, names = np.arange(len(classes)) % 3 == 0, _names(classes)

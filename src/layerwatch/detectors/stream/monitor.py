@@ -256,11 +256,13 @@ class Monitor:
             published = now
 
     def _finish(self) -> None:
+        if self._live.graphs.is_recording:
+            return
         raised: list[Alarm] = []
         with self._lock:
             captures, self._pending, self._pending_values = self._pending, [], 0
             try:
-                with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+                with torch.inference_mode(), self._network.outside_autocast():
                     if captures and (raised := self._judge(captures)):
                         self._alarm = self._engine.alarm()
             except Exception as error:
@@ -275,6 +277,8 @@ class Monitor:
     def _judge(self, captures: list[Capture]) -> list[Alarm]:
         alike = defaultdict(list)
         for capture in captures:
+            for event in capture.events:
+                event.synchronize()
             batch = Batch(
                 capture.inputs, self._engine.count(capture.size) + torch.tensor(capture.rows)
             )

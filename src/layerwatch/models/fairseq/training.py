@@ -20,6 +20,8 @@ from layerwatch.models.translator import Translator
 
 logger = logging.getLogger(__name__)
 
+CHECKPOINT = "model.pt"
+
 _LONGEST = 512
 
 
@@ -55,7 +57,7 @@ def trained_translator(
         )
     made_from = json.dumps([repr(settings), languages, pairs.sources, pairs.targets])
     folder = store / f"transformer-{digest(made_from, [])[:16]}"
-    if (path := folder / "model.pt").exists():
+    if (path := folder / CHECKPOINT).exists():
         logger.info("Reusing the translator in %s", path)
         return path
     logger.info("Training a translator on %d pairs, into %s", len(pairs), path)

@@ -18,8 +18,8 @@ def create_stages() -> Stages:
     return {
         "ingest": [step(training.hold_out, "source params:data", raw)],
         "clean_data": [
-            step(training.clean, f"{raw} params:faults params:model", cleaned),
-            step(training.plant_errors, f"{raw} params:planted", "repairs_table"),
+            step(training.clean, f"{raw} params:faults params:model params:device", cleaned),
+            step(training.plant_errors, f"{raw} params:planted params:device", "repairs_table"),
         ],
         "train_model": [
             step(training.train_autoencoder, "training_set params:device", "codec"),

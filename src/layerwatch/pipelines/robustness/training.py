@@ -33,10 +33,10 @@ def hold_out(images: ImageSet, settings: dict[str, Any]) -> tuple[ImageSet, Imag
 
 
 def clean(
-    images: ImageSet, held_out: ImageSet, faults: list[str], model: dict[str, Any]
+    images: ImageSet, held_out: ImageSet, faults: list[str], model: dict[str, Any], device: str
 ) -> tuple[ImageSet, pd.DataFrame, pd.DataFrame]:
     kept, labels, changes = clean_images(
-        images.images, images.labels.tolist(), held_out.images, faults
+        images.images, images.labels.tolist(), held_out.images, faults, device
     )
     for note in changes.notes:
         logger.warning(note)
@@ -46,8 +46,12 @@ def clean(
     return ImageSet(kept, torch.tensor(labels)), changes.table, pd.DataFrame(parts)
 
 
-def plant_errors(images: ImageSet, held_out: ImageSet, settings: dict[str, Any]) -> pd.DataFrame:
-    return repair_effects(images[: settings["images"]], held_out[:1000], settings["epsilon"])
+def plant_errors(
+    images: ImageSet, held_out: ImageSet, settings: dict[str, Any], device: str
+) -> pd.DataFrame:
+    return repair_effects(
+        images[: settings["images"]], held_out[:1000], settings["epsilon"], device
+    )
 
 
 Weights = dict[str, torch.Tensor]

@@ -1,5 +1,6 @@
 """The translation track's own nodes."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,9 @@ import pandas as pd
 from layerwatch.activations.devices import choose_device
 from layerwatch.datasets.texts import TextSource
 from layerwatch.detectors.fitting import Fitting
-from layerwatch.errors import with_settings
-from layerwatch.files.locations import Location
+from layerwatch.errors import InputError, with_settings
 from layerwatch.files.text_sets import SOURCE_LANGUAGE, TextSet, documents_folder
-from layerwatch.models.fairseq.training import TranslatorTraining, trained_translator
+from layerwatch.models.fairseq.training import CHECKPOINT, TranslatorTraining, trained_translator
 from layerwatch.models.loading import load_model
 from layerwatch.models.translator import Translator
 from layerwatch.reports.text_study import text_report
@@ -32,22 +32,30 @@ def gather(source: TextSource, settings: dict[str, Any]) -> tuple[TextSet, TextS
     return pairs, clean, text_suite(clean, shifts, settings["match_lengths"], settings["seed"])
 
 
-def obtain_translator(
+def obtain_checkpoint(
     pairs: TextSet, model: dict[str, Any], training: dict[str, Any], device: str
-) -> dict[str, Any]:
-    """The settings of the model that is named, or else of one that is trained on `pairs`."""
+) -> dict[str, bytes]:
+    """The files of a translator that is trained on `pairs`; none if the model is named."""
     if model["name"]:
-        return model
+        return {}
     settings = dict(training)
-    store, languages = Location(settings.pop("store")), (SOURCE_LANGUAGE, settings.pop("language"))
+    store, languages = Path(settings.pop("store")), (SOURCE_LANGUAGE, settings.pop("language"))
     chosen = with_settings(TranslatorTraining, settings)
-    path = trained_translator(pairs, languages, chosen, Path(store.url), choose_device(device))
-    return model | {"name": f"fairseq:{path}", "prompt": ""}
+    path = trained_translator(pairs, languages, chosen, store, choose_device(device))
+    return {file.name: file.read_bytes() for file in path.parent.glob("[!.]*")}
 
 
-def build_network(model: dict[str, Any], device: str) -> Translator:
-    loaded = load_model(model["name"], model["weights"], model["arguments"])
-    return Translator(loaded.model.to(choose_device(device)), loaded.tokenizer, model["prompt"])
+def build_network(checkpoint: dict[str, bytes], model: dict[str, Any], device: str) -> Translator:
+    if not model["name"] and CHECKPOINT not in checkpoint:
+        raise InputError("No translator has been trained yet: run translation_train_model first.")
+    # The checkpoint may have come through a bucket, from the machine that trained it.
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in checkpoint.items():
+            Path(folder, name).write_bytes(content)
+        name = model["name"] or f"fairseq:{Path(folder, CHECKPOINT)}"
+        loaded = load_model(name, model["weights"], model["arguments"])
+    prompt = model["prompt"] if model["name"] else ""
+    return Translator(loaded.model.to(choose_device(device)), loaded.tokenizer, prompt)
 
 
 def add_baselines(
@@ -92,7 +100,7 @@ def write_report(
     suite: TextSuite,
     study: Fitting,
     protocol: Protocol,
-    model: str,
+    model: str | None,
     baseline: str,
     beam: dict[str, Any],
     runs: pd.DataFrame,
@@ -102,7 +110,7 @@ def write_report(
     facts = {
         "alpha": study.settings.alpha,
         "protocol": protocol,
-        "model": model,
+        "model": model or "the Transformer that this run trained",
         "baseline": baseline,
         "beam": beam,
         "lines": {name: len(lines) for name, lines in suite.versions.items()},

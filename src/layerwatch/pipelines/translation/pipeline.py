@@ -12,8 +12,15 @@ def create_stages() -> Stages:
     )
     shown |= by_name("baseline beam", "params:{}") | {"model": "params:model.name"}
     return {
-        "ingest": [step(nodes.gather, "source params:data", "held_out suite")],
-        "train_model": [step(nodes.build_network, "params:model params:device", "network")],
+        "ingest": [step(nodes.gather, "source params:data", "training_set held_out suite")],
+        "train_model": [
+            step(
+                nodes.obtain_checkpoint,
+                "training_set params:model params:training params:device",
+                "checkpoint",
+            ),
+            step(nodes.build_network, "checkpoint params:model params:device", "network"),
+        ],
         **fitting_stages(),
         "evaluate_power": [
             *grid_nodes(output="detector_runs"),

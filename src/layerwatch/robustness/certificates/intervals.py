@@ -7,13 +7,17 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from layerwatch.activations.devices import with_doubles
+from layerwatch.activations.network import Network
 from layerwatch.activations.outputs import class_logits
 from layerwatch.errors import InputError
 from layerwatch.models.autoencoder import Autoencoder
 from layerwatch.robustness.attacks.budget import Budget
 from layerwatch.robustness.certificates.rules import (
+    EXACT,
     OWN_LAYERS,
     Interval,
+    Rounding,
     apply_rule,
     holds_interval,
 )
@@ -38,9 +42,10 @@ class _TwoLogits(nn.Module):
 
 
 class IntervalBounds:
-    """Bounds on a network's outputs, differentiable in its weights."""
+    """Bounds on a network's outputs, differentiable in its weights, with room for `rounding`."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, rounding: Rounding = EXACT) -> None:
+        self._rounding = rounding
         classifier = model if isinstance(model, Classifier) else Classifier(model)
         model, meaning = classifier.model, classifier.meaning
         if "probabilit" in meaning:
@@ -76,7 +81,11 @@ class IntervalBounds:
         centre = layer((low + high) / 2)
         sizes = (layer.weight[None] - layer.weight[labels][:, None]).abs()
         spread = (sizes @ ((high - low) / 2)[..., None])[..., 0]
-        return torch.as_tensor(centre - centre.gather(1, labels[:, None]) + spread)
+        worst = torch.as_tensor(centre - centre.gather(1, labels[:, None]) + spread)
+        if self._rounding.linear:
+            errors = self._rounding.linear * high.maximum(-low) @ layer.weight.abs().T
+            worst += (errors + errors.gather(1, labels[:, None])).scatter(1, labels[:, None], 0.0)
+        return worst
 
     def _propagate(self, inputs: Interval, wanted: Any) -> Interval:
         values: dict[fx.Node, Any] = {self._nodes[0]: inputs}
@@ -101,7 +110,7 @@ class IntervalBounds:
             run = lambda first, *rest, **named: getattr(first, target)(*rest, **named)  # noqa: E731
         if not holds_interval((arguments, keywords)):
             return run(*arguments, **keywords)
-        if (result := apply_rule(kind, run, arguments, keywords)) is None:
+        if (result := apply_rule(kind, run, arguments, keywords, self._rounding)) is None:
             where = f" ({target.partition('.')[2]})" if node.op == "call_module" else ""
             raise Unbounded(
                 f"Cannot bound {getattr(kind, '__name__', kind)}{where}: it has no rule."
@@ -118,7 +127,7 @@ def certify(
 ) -> torch.Tensor:
     """For each image, whether every image within `epsilon` in L-infinity gets its label."""
     Budget("linf", epsilon)
-    return _certify(model, images, labels, lambda some: around(some.double(), epsilon))
+    return _certify(model, images, labels, lambda some: around(_doubles(some), epsilon))
 
 
 def certify_latent(
@@ -129,15 +138,23 @@ def certify_latent(
     radius: float,
 ) -> torch.Tensor:
     """The same for every image that `semantic_attack` can reach within `radius`."""
-    decoder = IntervalBounds(copy.deepcopy(autoencoder.decoder).double())
+    decoder = IntervalBounds(_in_doubles(autoencoder.decoder))
 
     def reach(some: torch.Tensor) -> Interval:
-        codes, details = (part.double() for part in autoencoder.split(some))
+        codes, details = (_doubles(part) for part in autoencoder.split(some))
         return Interval(
             *((one + details).clamp(0, 1) for one in decoder(codes - radius, codes + radius))
         )
 
     return _certify(model, images, labels, reach)
+
+
+def _doubles(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(with_doubles(tensor.device)).double()
+
+
+def _in_doubles(model: nn.Module) -> nn.Module:
+    return copy.deepcopy(model).to(with_doubles(Network(model).device)).double()
 
 
 def _certify(
@@ -153,14 +170,14 @@ def _certify(
             "than the margin that the proof leaves. Certify and serve model.float()."
         )
     with frozen(model) as device, torch.no_grad():
-        exact = Classifier(copy.deepcopy(model.model).double(), model.meaning)
-        bounds = IntervalBounds(exact)
+        exact = Classifier(_in_doubles(model.model), model.meaning)
+        bounds, served = IntervalBounds(exact), IntervalBounds(exact, Rounding.on(device))
         for some, classes in batches(device, images, labels):
-            point = some[:4].double()
+            point, classes = _doubles(some[:4]), classes.to(with_doubles(device))
             if not torch.allclose(
                 bounds(point.clone(), point.clone()).lower, exact(point), atol=1e-6
             ):
                 raise Unbounded("Cannot bound the model: its trace computes something else.")
-            worst = bounds.worst_logits(*reach(some), classes)
+            worst = served.worst_logits(*reach(some), classes)
             proven.append((margins(worst, classes) < -_SLACK).cpu())
     return torch.cat(proven)

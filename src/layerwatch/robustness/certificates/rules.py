@@ -17,6 +17,27 @@ class Interval(NamedTuple):
     upper: torch.Tensor
 
 
+class Rounding(NamedTuple):
+    """The relative error of each product in a layer, beyond that of single precision."""
+
+    linear: float
+    convolution: float
+
+    @classmethod
+    def on(cls, device: torch.device) -> "Rounding":
+        """By torch's present settings, under which CUDA convolves in TF32 unless told not to."""
+        if device.type != "cuda":
+            return EXACT
+        backends: Any = torch.backends
+        settings = backends.cuda.matmul.fp32_precision, backends.cudnn.conv.fp32_precision
+        linear, convolution = (_TF32_ERROR * (one == "tf32") for one in settings)
+        return cls(linear, max(linear, convolution))  # A convolution may run as a matrix product.
+
+
+EXACT = Rounding(0, 0)
+
+_TF32_ERROR = (1 + 2**-10) ** 2 - 1  # Both factors are cut to ten bits of mantissa.
+
 # Each output rises with each input, or only moves values about. Subclasses are not trusted.
 _MONOTONE: set[Any] = {
     *(nn.ReLU, nn.ReLU6, nn.Sigmoid, nn.Tanh, nn.Hardtanh, nn.Softplus, Ramp),
@@ -35,7 +56,11 @@ OWN_LAYERS = Ramp, SmallMapConv
 
 
 def apply_rule(
-    kind: Any, run: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    kind: Any,
+    run: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    rounding: Rounding,
 ) -> Any:
     """`kind` is a layer's type, a function or a method's name. Returns None if it has no rule."""
 
@@ -65,6 +90,8 @@ def apply_rule(
     if kind is nn.Linear or kind in _CONVOLUTIONS:
         lower, upper = arguments[0]
         centre, radius, sizes = layer((lower + upper) / 2), (upper - lower) / 2, layer.weight.abs()
+        if error := rounding.linear if kind is nn.Linear else rounding.convolution:
+            radius = radius + error * upper.maximum(-lower)
         radius = radius @ sizes.T if kind is nn.Linear else layer._conv_forward(radius, sizes, None)
         return Interval(centre - radius, centre + radius)
     return None

@@ -34,6 +34,7 @@ def clean_images(
     labels: Sequence[Any],
     held_out: torch.Tensor | None = None,
     faults: Sequence[str] = FAULTS,
+    device: str = "auto",
 ) -> tuple[torch.Tensor, list[Any], Changes]:
     """Repair what images themselves show to be wrong, and list what is only suspect.
 
@@ -42,6 +43,7 @@ def clean_images(
         labels: Each image's class, as a number or a name.
         held_out: The images of another split, which must not be in this one.
         faults: Any of `missing`, `spelling`, `duplicate`, `outlier` and `wrong_label`.
+        device: Where a small network is trained to check the labels; `auto` is any accelerator.
 
     Returns:
         Cleaned 8-bit copies of the images, their labels, and the changes and suspicions.
@@ -50,7 +52,7 @@ def clean_images(
         raise InputError(
             f"Give images (N, C, H, W) and N labels, not {tuple(images.shape)} and {len(labels)}."
         )
-    changes = Changes(len(images), faults)
+    changes, place = Changes(len(images), faults), choose_device(device)
     tidy = tidy_labels(labels.tolist() if hasattr(labels, "tolist") else labels, changes)
     cleaned = images.cpu() if images.dtype == torch.uint8 else _filled(images.cpu(), changes)
     low, high = cleaned.flatten(1).aminmax(dim=1)
@@ -66,7 +68,7 @@ def clean_images(
         smoothness = np.concatenate([_smoothness(part) for part in cleaned.split(256)])
         static = (smoothness < _STATIC) & (np.median(smoothness) > _PICTURE)
         _drop_unless_usual(outlying, static, tidy, "outlier", "unlike the other images", changes)
-    repair_wrong_labels(tidy, small.flatten(1).numpy(), partial(_chances, small), changes)
+    repair_wrong_labels(tidy, small.flatten(1).numpy(), partial(_chances, place, small), changes)
     return cleaned[changes.kept], tidy[changes.kept].tolist(), changes
 
 
@@ -119,10 +121,14 @@ def _neighbour_distances(images: torch.Tensor) -> np.ndarray:
 
 
 def _chances(
-    images: torch.Tensor, rows: np.ndarray, classes: np.ndarray, asked: np.ndarray
+    device: torch.device,
+    images: torch.Tensor,
+    rows: np.ndarray,
+    classes: np.ndarray,
+    asked: np.ndarray,
 ) -> np.ndarray:
     with seeded(0):
-        model = small_cnn(images.shape[1:], int(classes.max()) + 1).to(choose_device())
+        model = small_cnn(images.shape[1:], int(classes.max()) + 1).to(device)
     size = min(64, len(rows))
     # Few epochs and random shifts keep the network from memorising the wrong labels.
     epochs = min(_MOST_EPOCHS, max(2, math.ceil(_STEPS * size / len(rows))))

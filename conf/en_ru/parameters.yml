@@ -1,0 +1,2 @@
+translation:
+  model: {name: null}

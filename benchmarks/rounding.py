@@ -1,0 +1,42 @@
+"""Whether a detector that was fitted on the CPU alarms on a GPU's rounding. Needs a GPU.
+
+The same clean windows of CIFAR-10's test images meet a ResNet-20 on both devices.
+"""
+
+import copy
+import tempfile
+
+import pandas as pd
+import torch
+from common import cifar10, publish
+from other_networks import resnet20
+
+from layerwatch import Detector
+
+REFERENCES, REFERENCE_SIZE = 5, 2000
+WINDOWS = {100: 60, 1000: 10, 4000: 2}
+
+
+def main() -> None:
+    images, rows = cifar10().images[-7000:] / 255, []
+    models = {"cpu": resnet20().eval()}
+    models["gpu"] = copy.deepcopy(models["cpu"]).to(torch.accelerator.current_accelerator())
+    for seed in range(REFERENCES):
+        generator = torch.Generator().manual_seed(seed)
+        order = torch.randperm(len(images), generator=generator)
+        reference, pool = images[order].tensor_split([REFERENCE_SIZE])
+        with tempfile.TemporaryDirectory() as folder:
+            Detector(models["cpu"]).fit(reference).save(path := f"{folder}/detector.lw")
+            detectors = {name: Detector.load(path, model) for name, model in models.items()}
+        for size, count in WINDOWS.items():
+            for _ in range(count):
+                window = pool[torch.randperm(len(pool), generator=generator)[:size]]
+                cpu, gpu = (detector.test(window).p_value for detector in detectors.values())
+                rows.append((size, cpu <= 0.05, gpu <= 0.05, abs(cpu - gpu)))
+    table = pd.DataFrame(rows, columns=["n", "cpu", "gpu", "gap"]).groupby("n", as_index=False)
+    figures = {"windows": ("gap", "size"), "cpu": ("cpu", "mean"), "gpu": ("gpu", "mean")}
+    publish("rounding", table.agg(**figures, gap=("gap", "mean"), widest_gap=("gap", "max")))
+
+
+if __name__ == "__main__":
+    main()

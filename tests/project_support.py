@@ -62,13 +62,15 @@ def pictures_shown(report, folder):
     return int(title.split()[-1])
 
 
-def small_translation_project(project, checkpoint):
+def small_translation(project, model):
+    """Parameters and a catalog. `model` is a name, or else a Transformer is trained."""
     from support import CHAT, NEWS
-    from translation_support import write_parallel
+    from translation_support import TINY_TRAINING, write_parallel
 
     parameters = {
         "data": {"match_lengths": ["chat"]},
-        "model": {"name": f"fairseq:{checkpoint}", "prompt": ""},
+        "model": {"name": model, "prompt": ""},
+        "training": TINY_TRAINING,
         "beam": {"reference_size": 30, "lines": {"none": 60, "chat": 30}},
         "quality": {"probabilities": [0, 0.5], "lines": 20},
         "documents": {"block": 4, "windows": 10},
@@ -86,10 +88,15 @@ def small_translation_project(project, checkpoint):
         "language": "ru",
         "reference": write_parallel(project / "news.en", NEWS, 600, 1),
         "shifts": {"chat": write_parallel(project / "chat.en", CHAT, 60, 2)},
+        "training": write_parallel(project / "pairs.en", NEWS, 600, 3),
     }
     chat = (project / "chat.en").read_text().splitlines()
     (project / "chat.en").write_text("".join(f"=<script> {line}\n" for line in chat))
-    return make_project(project, {"translation": parameters}, {"translation.source": source})
+    return {"translation": parameters}, {"translation.source": source}
+
+
+def small_translation_project(project, model=None):
+    return make_project(project, *small_translation(project, model))
 
 
 def conda_environment(name, packages, pip=()):

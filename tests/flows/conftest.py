@@ -12,7 +12,7 @@ import psutil
 import pytest
 import yaml
 from lifecycle_support import PARAMETERS
-from project_support import BIN, ROOT, make_project
+from project_support import BIN, ROOT, make_project, small_translation
 
 from layerwatch.flows.services import api_client
 
@@ -128,8 +128,12 @@ def new_site():
 
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
-    parameters = PARAMETERS | {"image": PARAMETERS["image"] | SMALL_STUDY}
-    site = Site(make_project(tmp_path_factory.mktemp("site"), parameters))
+    parameters, catalog = small_translation(project := tmp_path_factory.mktemp("site"), None)
+    parameters |= PARAMETERS | {"image": PARAMETERS["image"] | SMALL_STUDY}
+    training = {"epochs": 6, "batch_size": 32, "learning_rate": 0.005}
+    of_text = {"translation": {"checking": {"settle_seconds": 0}, "retraining": training}}
+    parameters["lifecycle"] = parameters["lifecycle"] | of_text
+    site = Site(make_project(project, parameters, catalog))
     # The shipped schedules, on a day that is far away.
     shipped = (ROOT / "prefect.yaml").read_text()
     (site.project / "prefect.yaml").write_text(

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from lifecycle_support import deliver, noisy
 from project_support import browse
+from support import CHAT, sentences
+from translation_support import write_parallel
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +47,19 @@ def test_a_scheduled_check_finds_a_shift_and_retraining_repairs_it(site, digits)
     ]
     keys = {artifact["key"] for artifact in site.ask("/artifacts/filter")}
     assert {"image-checks", "image-shift", "image-gates", "image-retraining"} <= keys
+
+
+def test_a_trained_translator_is_checked_and_retrained(site):
+    inbox = site.project / "data/00_inbox/translation/mine"
+    for folder in ("arrivals", "labelled"):
+        (inbox / folder).mkdir(parents=True)
+    write_parallel(inbox / "labelled/chat.en", CHAT, 800, 6)
+    (inbox / "arrivals/chat.txt").write_text("\n".join(sentences(CHAT, 150, 5)))
+    site.finish(site.start("check/translation"))
+    (retrained,) = site.until(lambda: site.runs("retrain/translation", "COMPLETED"))
+    assert retrained["created_by"]["type"] == "AUTOMATION"
+    promotions = site.project / "data/09_lifecycle/translation/mine/promotions"
+    assert len(list(promotions.glob("*.json"))) == 2, site.logs(retrained["id"])
 
 
 def test_stages_run_on_their_pools_survive_a_killed_worker_and_resume(site):

@@ -15,7 +15,7 @@ from PIL import Image
 from project_support import BIN, make_project, small_translation_project
 from scipy import stats
 from support import CHAT, NEWS, sentences
-from translation_support import write_checkpoint, write_parallel
+from translation_support import write_fsmt, write_parallel
 
 from layerwatch import InputError, Result
 from layerwatch.cli import main
@@ -208,7 +208,7 @@ def test_the_story_with_labels(retraining, old, inbox, monkeypatch):
     assert retraining.promoted() == first
 
     outcome = retraining.run()
-    assert outcome.promoted, outcome
+    assert outcome.promoted, outcome.gates
     assert b"a.npz,1500,duplicate" in (outcome.version.location / "changes.csv").read()
     assert audited(first.name)["can_roll_back"] == (False, "there is no earlier version")
     assert audited(first.name)["data_clean"] == (False, "no evidence")
@@ -245,7 +245,7 @@ def test_without_labels_it_trains_on_the_resembled_corruption(retraining, old, i
     assert outcome.gates[0].gate == "old data under noise"
     assert outcome.gates[2].gate == "new data, estimated"
     assert "only estimated" in outcome.notes[0]
-    assert outcome.promoted, outcome
+    assert outcome.promoted, outcome.gates
 
 
 def test_a_new_reference_alone_is_no_repair(retraining, old, inbox):
@@ -328,8 +328,8 @@ def test_a_promotion_on_stale_gates_is_refused(retraining):
 
 
 def test_the_story_with_text(tmp_path, monkeypatch):
-    monkeypatch.chdir(small_translation_project(tmp_path, write_checkpoint(tmp_path)))
-    training = {"epochs": 6, "batch_size": 32, "learning_rate": 0.01}
+    monkeypatch.chdir(small_translation_project(tmp_path, f"hf:{write_fsmt(tmp_path / 'fsmt', 8)}"))
+    training = {"epochs": 6, "batch_size": 16, "learning_rate": 0.005}
     retraining = opened("translation", checking={"settle_seconds": 0}, retraining=training)
     inbox = tmp_path / "data/00_inbox/translation/mine"
     for folder in ("arrivals", "labelled"):
@@ -343,7 +343,7 @@ def test_the_story_with_text(tmp_path, monkeypatch):
     write_parallel(inbox / "labelled/chat.en", CHAT, 800, 6)
     (inbox / "labelled/alone.en").write_text("lol\n")
     outcome = retraining.run()
-    assert outcome.promoted, outcome
+    assert outcome.promoted, outcome.gates
     assert "Left out alone.en" in outcome.notes[0]
     (inbox / "arrivals/next.txt").write_text("\n".join(sentences(CHAT, 100, 7)))
     assert not check(retraining)[0]["shifted"]

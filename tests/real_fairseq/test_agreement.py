@@ -1,4 +1,4 @@
-"""Our reading of a checkpoint against the fairseq that trained it."""
+"""fairseq and we read alike the checkpoints that either of us has trained."""
 
 import json
 import os
@@ -10,8 +10,10 @@ import pytest
 import torch
 from project_support import conda_environment, kedro_run, small_translation_project
 from support import CHAT, NEWS, sentences
-from translation_support import russian
+from translation_support import TINY_TRAINING, russian
 
+from layerwatch.files.text_sets import read_parallel
+from layerwatch.models.fairseq.training import TranslatorTraining, trained_translator
 from layerwatch.models.loading import load_model
 from layerwatch.models.translator import Translator
 
@@ -22,6 +24,7 @@ VARIANTS = {
     "pre_norm": "--max-update 40 --encoder-normalize-before --decoder-normalize-before"
     " --encoder-learned-pos --decoder-learned-pos --layernorm-embedding --activation-fn gelu"
     " --share-decoder-input-output-embed --no-scale-embedding",
+    "ours": "",
 }
 LINES = [*sentences(NEWS, 15, 8), *sentences(CHAT, 5, 9)]
 LINES += ['"The minister\'s vote" rose <5%> & so-bad.', "Привет, 你好!"]
@@ -36,12 +39,19 @@ def trained(request, tmp_path_factory):
         (folder / name).write_text("".join(f'"{line}", so-bad.\n' for line in lines[:50]))
         with (folder / name).open("a") as file:
             file.write("\n".join(lines[50:]))
+    checkpoint = folder / "checkpoint_last.pt"
+    if request.param == "ours":
+        pairs, settings = read_parallel(folder / "raw.en", "ru"), TINY_TRAINING | {"dropout": 0.1}
+        checkpoint = trained_translator(
+            pairs, ("en", "ru"), TranslatorTraining(**settings), folder, torch.device("cpu")
+        )
+        folder = checkpoint.parent
     (folder / "test.en").write_text("\n".join(LINES))
     script = Path(__file__).with_name("train_and_translate.py")
     environment = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1", "PYTHONPATH": ""}
-    command = [programs / "python", script, VARIANTS[request.param]]
+    command = [programs / "python", script, checkpoint.name, VARIANTS[request.param]]
     subprocess.run(command, cwd=folder, env=environment, check=True)
-    return folder / "checkpoint_last.pt", json.loads((folder / "recorded.json").read_text())
+    return checkpoint, json.loads((folder / "recorded.json").read_text())
 
 
 @torch.no_grad()
@@ -71,7 +81,9 @@ def test_all_five_hypotheses_and_their_scores_agree(trained):
 
 @pytest.mark.parametrize("trained", ["post_norm"], indirect=True)
 def test_the_checkpoint_goes_through_the_pipeline(trained, tmp_path):
-    reporting = kedro_run(small_translation_project(tmp_path, trained[0]), "translation_shift")
+    reporting = kedro_run(
+        small_translation_project(tmp_path, f"fairseq:{trained[0]}"), "translation_shift"
+    )
     summary = pd.read_csv(reporting / "summary.csv").query("shift == 'chat'").set_index("method")
     assert summary.loc["default", "power"] > 0.7
     chrf = pd.read_csv(reporting / "quality.csv").query("set == 'none'")["chrf"]

@@ -1,4 +1,4 @@
-"""Run in fairseq's own environment: train a tiny model in a folder, and record what it does."""
+"""Run in fairseq's own environment: record what a model does, after training any missing one."""
 
 import json
 import sys
@@ -65,11 +65,13 @@ def record(hub, line):
 
 
 if __name__ == "__main__":
-    options = sys.argv[1]
-    prepare()
-    run(train, f". --save-dir . {SIZES} {SIZES.replace('encoder', 'decoder')} {TRAINING} {options}")
+    checkpoint, options = sys.argv[1], " ".join(sys.argv[2:])
+    if not Path(checkpoint).exists():
+        prepare()
+        sizes = f"{SIZES} {SIZES.replace('encoder', 'decoder')}"
+        run(train, f". --save-dir . {sizes} {TRAINING} {options}")
     hub = TransformerModel.from_pretrained(
-        ".", "checkpoint_last.pt", tokenizer="moses", bpe="subword_nmt", target_lang="ru"
+        ".", checkpoint, tokenizer="moses", bpe="subword_nmt", target_lang="ru"
     ).eval()
     lines = Path("test.en").read_text().splitlines()
     Path("recorded.json").write_text(json.dumps([record(hub, line) for line in lines]))

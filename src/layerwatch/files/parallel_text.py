@@ -38,14 +38,24 @@ def read_pairs(path: Path, language: str) -> TextSet:
 
 
 def read_columns(path: Path, language: str) -> TextSet:
-    """Sentences hold quotation marks of their own, so no cell is taken as quoted."""
-    rows = [[cell.strip() for cell in line.split("\t")] for line in read_text(path).split("\n")]
+    """One pair a line, under a header that names the languages."""
+    rows = [
+        [_unquoted(cell.strip()) for cell in line.split("\t")]
+        for line in read_text(path).split("\n")
+    ]
     for number, row in enumerate(rows):
         if SOURCE_LANGUAGE in (header := [cell.lower() for cell in row]):
             body = [dict(zip(header, one, strict=False)) for one in rows[number + 1 :] if any(one)]
             sides = ([one.get(side, "") for one in body] for side in (SOURCE_LANGUAGE, language))
             return TextSet.of(path, *sides)
     raise FileError(path, f"has no header with the column {SOURCE_LANGUAGE}, parted by tabs.")
+
+
+def _unquoted(cell: str) -> str:
+    """Sentences have quotation marks of their own. Only a spreadsheet doubles them."""
+    if '""' in cell and re.fullmatch(r'"(?:[^"]|"")*"', cell):
+        return cell[1:-1].replace('""', '"')
+    return cell
 
 
 def _public(language: str) -> TextSet:

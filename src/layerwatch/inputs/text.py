@@ -8,6 +8,7 @@ import torch
 from layerwatch.corruptions import tokens, writing
 from layerwatch.corruptions.draws import Draws
 from layerwatch.inputs.kind import Corrupter, Corruption, Kind
+from layerwatch.inputs.vocabularies import source_text
 
 
 class Text(Kind):
@@ -68,7 +69,7 @@ class Text(Kind):
         if not hasattr(tokenizer, "decode"):
             return super().preview(example, mask, tokenizer)
         real = example.flatten() if mask is None else example[mask != 0]
-        return str(tokenizer.decode(real, skip_special_tokens=True))
+        return source_text(tokenizer, real)
 
 
 def _corrupt(

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from layerwatch.activations.devices import seeded
 from layerwatch.errors import InputError
 from layerwatch.files.text_sets import TextSet
+from layerwatch.inputs.vocabularies import target_ids
 from layerwatch.models.training import triangle
 from layerwatch.models.translator import Tokens, Translator
 from layerwatch.progress import progress
@@ -61,7 +62,7 @@ def fine_tune(translator: Translator, lines: TextSet, settings: FineTuning) -> N
 
 
 def _pairs(translator: Translator, lines: TextSet) -> list[_Pair]:
-    tokens = translator.tokens(lines.sources), translator.target_tokens(lines.targets)
+    tokens = translator.tokens(lines.sources), target_ids(translator.tokenizer, lines.targets)
     pairs = [
         (source[0], target)
         for source, target in zip(*tokens, strict=True)

@@ -1,6 +1,5 @@
 """A translation model with its tokenizer."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -84,16 +83,6 @@ class Translator:
             [(*self._prompt, *(_shuffled(ids, shuffle, draws) if shuffle else ids)) for ids in text]
             for text in self._encoder.pieces(texts)
         ]
-
-    def target_tokens(self, texts: list[str]) -> list[list[int]]:
-        """The ids that the decoder should write for these translations."""
-        tokenizer = self.tokenizer
-        if self.model.config.__class__.__name__ == "FSMTConfig":
-            # Its tokenizer ignores `text_target`, and takes any text for the source's.
-            tokenizer = copy.copy(tokenizer)
-            tokenizer.src_lang = tokenizer.tgt_lang
-            tokenizer.encoder = {symbol: at for at, symbol in tokenizer.decoder.items()}
-        return list(tokenizer(text_target=texts)["input_ids"])
 
     @property
     def limit(self) -> int:

@@ -14,6 +14,7 @@ from layerwatch.inputs.form import InputForm
 from layerwatch.inputs.image import Image
 from layerwatch.inputs.layout import CATEGORY, SHARE, Column, Layout
 from layerwatch.inputs.signal import SOUND_PROPERTIES
+from layerwatch.inputs.vocabularies import source_text
 from layerwatch.inputs.words import WRITING, writing_of
 
 CELLS, PROPERTIES, SIZE, TEXT, ANSWER = "(cells)", "(properties)", "(size)", "(text)", "(answer)"
@@ -117,4 +118,4 @@ def texts_of(measured: Batch, tokenizer: Any) -> list[str]:
     if measured.texts or TOKENS not in measured.tensors or not hasattr(tokenizer, "decode"):
         return measured.texts or []
     kept = (ids[ids >= 0].long() for ids in measured.tensors[TOKENS])
-    return [str(tokenizer.decode(ids, skip_special_tokens=True)) for ids in kept if len(ids)]
+    return [source_text(tokenizer, ids) for ids in kept if len(ids)]

@@ -71,7 +71,7 @@ class FairseqTokenizer:
         if normalize is None:
             normalize = _TYPOGRAPHIC.isdisjoint("".join(self.source_symbols))
         self._bpe = read_codes(codes)
-        self._joiner = require("sacremoses", "translation").MosesDetokenizer(languages[1])
+        self._joiners = [*map(require("sacremoses", "translation").MosesDetokenizer, languages)]
         self._source, self._target = (
             (moses_words(language, normalize), {symbol: at for at, symbol in enumerate(symbols)})
             for language, symbols in zip(languages, known, strict=True)
@@ -88,9 +88,15 @@ class FairseqTokenizer:
         special = [[0] * (len(ids) - 1) + [1] for ids in sentences]
         return {"input_ids": sentences, "special_tokens_mask": special}
 
+    def decode(self, ids: Sequence[int], **unused: Any) -> str:
+        """An input as plain text."""
+        return _text(ids, self.source_symbols, self._joiners[0])
+
     def batch_decode(self, sentences: Sequence[Sequence[int]], **unused: Any) -> list[str]:
         """Translations as plain text."""
-        pieces = (
-            "".join(f"{self.target_symbols[i]} " for i in ids if i > END) for ids in sentences
-        )
-        return [self._joiner.detokenize(line.replace("@@ ", "").split()) for line in pieces]
+        return [_text(ids, self.target_symbols, self._joiners[1]) for ids in sentences]
+
+
+def _text(ids: Sequence[int], symbols: list[str], joiner: Any) -> str:
+    pieces = "".join(f"{symbols[one]} " for one in ids if one > END)
+    return str(joiner.detokenize(pieces.replace("@@ ", "").split()))

@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from layerwatch import Detector, InputError, robustness
 from layerwatch.activations.devices import seeded
 from layerwatch.activations.taps import main_tensor
+from layerwatch.corruptions.images import affine
 from layerwatch.inputs.pooling import cell_means
 from layerwatch.robustness.certificates.intervals import IntervalBounds
 from layerwatch.robustness.certificates.rules import _TF32_ERROR, Rounding
@@ -30,6 +31,15 @@ def test_cell_means_are_adaptive_pooling(height, width, rows, columns):
     images = torch.rand(2, 3, height, width)
     expected = functional.adaptive_avg_pool2d(images, (rows, columns))
     assert torch.allclose(cell_means(images, rows, columns), expected, atol=1e-6)
+
+
+def test_a_warp_fills_with_the_border_as_torch_does():
+    images, move = torch.rand(6, 3, 9, 14), torch.rand(6, 2) - 0.5
+    matrix = torch.cat([torch.eye(2).expand(6, 2, 2), 2 * move[:, :, None]], 2)
+    grid = functional.affine_grid(matrix, images.shape, align_corners=False)
+    expected = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    moved = affine(images, torch.zeros(6), torch.ones(6, 2), move, "border")
+    assert torch.allclose(moved, expected, atol=1e-5)
 
 
 def test_the_emulation_refuses_what_apples_gpu_refuses():

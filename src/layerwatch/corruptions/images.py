@@ -52,6 +52,9 @@ def affine(
     turn = torch.stack([cos, -sin * aspect, sin / aspect, cos], 1).view(-1, 2, 2)
     matrix = torch.cat([turn * zoom[:, None], turn @ (2 * move[:, :, None])], 2)
     grid = functional.affine_grid(matrix, list(images.shape), align_corners=False)
+    if fill == "border":  # Apple's GPUs lack that mode. It is the nearest pixel's centre.
+        reach = 1 - 1 / grid.new_tensor(images.shape[:1:-1])
+        grid, fill = grid.clamp(-reach, reach), "reflection"
     return functional.grid_sample(images, grid, padding_mode=fill, align_corners=False)
 
 

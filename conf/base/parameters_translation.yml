@@ -22,8 +22,8 @@ translation:
     encoder_layers: 4
     decoder_layers: 2
     dropout: 0.1
-    epochs: 10
-    batch_size: 96
+    epochs: 8
+    batch_size: 64
     learning_rate: 0.003
     weight_decay: 0.1
     label_smoothing: 0

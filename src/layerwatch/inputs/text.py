@@ -23,13 +23,15 @@ class Text(Kind):
     # Distances mostly measure length, and clean sentences differ so much that a few shifted ones
     # drown in a plain mean.
     weights = {
-        "odds_move": 0.75,
-        "odds_tail": 3.0,
+        "odds_move": 0.5,
+        "odds_tail": 4.0,
         "distance_move": 0.25,
-        "distance_tail": 0.75,
+        "distance_tail": 1.0,
         "input_mean": 0.25,
         "layer_mean": 0.25,
-        "suspect_mean": 2.0,
+        "suspect_mean": 0.5,
+        "direction_mean": 4.0,
+        "odd_direction": 6.0,
         "class_balance": 0.75,
         "missing_class": 0.5,
         "novelty": 8.0,

@@ -37,7 +37,10 @@ _RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "TokenOutputs": ("token_outputs", {}),
     "Default": ("default_method", {}),
     "PermutationTest": ("permutation_test", {"signatures": None}),
-    "Scorer": ("scorer", {"novelty": None, "common_classes": [], "cells": None, "nullable": 0}),
+    "Scorer": (
+        "scorer",
+        {"novelty": None, "common_classes": [], "cells": None, "nullable": 0, "directions": None},
+    ),
     "Recognizer": ("recognizer", {}),
     "Whitening": ("whitening", {}),
     "KsBoost": ("ks_boost_method", {}),

@@ -256,6 +256,10 @@ records:
       common_classes: list[int]
       cells: bins | none
       nullable: int
+      directions: directions | none
+  directions:
+    python: detectors.default.directions.Directions
+    fields: {mean: tensor, axes: tensor}
   novelty:
     python: detectors.default.novelty.Novelty
     fields:

@@ -16,6 +16,7 @@ from layerwatch.detectors.default.scorer import Scorer
 from layerwatch.detectors.default.window_statistics import (
     cell_statistic,
     chance_of_leading,
+    direction_statistics,
     mean_statistics,
     missing_class_statistic,
     novelty_statistic,
@@ -70,6 +71,10 @@ class PermutationTest(Aggregator):
             inner = slice(0, at.coordinate_groups["layers"].stop)
             weighed = weigh_by_suspicion(coordinates[:, inner], scores[:, at.odds][:, :1])
             statistics |= mean_statistics(weighed, {"suspect_mean": inner}, *permutations)
+        if self.scorer.directions:
+            directions = torch.cat([clean.evidence[:, at.direction], window[:, at.direction]])
+            signs = torch.stack([scores[:, at.odds.start], scores[:, at.distances].mean(1)], 1)
+            statistics |= direction_statistics(directions, signs, *permutations)
         if self.scorer.novelty:
             statistics["novelty"] = novelty_statistic(scores[:, at.novelty], permutations[1])
         if self.scorer.common_classes:

@@ -12,6 +12,7 @@ from layerwatch.activations.network import Network
 from layerwatch.activations.sensors import ANSWERS, CLASSES, INPUT, runs_of
 from layerwatch.activations.survey import Survey
 from layerwatch.detectors.default.aggregator import PermutationTest
+from layerwatch.detectors.default.directions import Directions
 from layerwatch.detectors.default.novelty import Novelty
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.resemblance import Signatures
@@ -94,6 +95,8 @@ class Default:
             scorer = replace(
                 scorer, recognizer=Recognizer.fit(list(readings.corrupted), examples, seed)
             )
+            if "direction_mean" in readings.form.kind.weights:
+                scorer = replace(scorer, directions=Directions.fit(examples[0]))
         balance = sensors.outputs(clean).mean(0) * (CLASSES in whitenings)
         common = (balance >= _COMMON_SHARE).nonzero()[:, 0].tolist()
         novelty = Novelty.fit(sensors, clean, readings.form.kind.novelty_lead)

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.statistics.clusters import spherical_k_means
+from layerwatch.statistics.principal_axes import principal_axes
 
 _AXES, _NEIGHBOURS = 128, 5
 _ENOUGH_KNOWN, _MOST_KNOWN = 800, 1024
@@ -44,7 +45,7 @@ class Novelty:
         count = max(-(-len(clean) // 2), min(3 * len(clean) // 4, _ENOUGH_KNOWN))
         learnt, others = torch.cat([clean[::2], clean[1::2]]).tensor_split([count])
         values, answers = sensors.hidden(learnt), sensors.answers(learnt)
-        variances, axes = _principal_axes(values - (mean := values.mean(0)))
+        variances, axes = principal_axes(values - (mean := values.mean(0)))
         # A little whitening keeps the few axes that part the classes from deciding alone.
         axes = (axes / (variances / (variances.mean() + 1e-30) + 1).pow(0.25))[:, -_AXES:]
         directions, placed = _directions(values, mean, axes), functional.normalize(values) @ axes
@@ -58,7 +59,7 @@ class Novelty:
             centres = spherical_k_means(directions)
         members = functional.one_hot((directions @ centres.T).argmax(1), len(centres)).float()
         levels = members.T @ placed / members.sum(0).clamp_min(1)[:, None]
-        variances, within = _principal_axes(placed - members @ levels)
+        variances, within = principal_axes(placed - members @ levels)
         whitening = within / (variances + _RIDGE * variances.mean() + 1e-8).sqrt()
         known = directions[:: -(-len(values) // _MOST_KNOWN)].clone()
         draft = cls(mean, axes, known, centres, levels, whitening, _WEIGHTS, 0, lead)
@@ -79,11 +80,6 @@ class Novelty:
         angles = [(1.001 - cosine).pow(0.25) for cosine in (neighbours, nearest)]
         energy = sensors.answers(values).energy
         return torch.stack([energy, *angles, within.square().sum(1).log1p()], 1)
-
-
-def _principal_axes(centred: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    variances, axes = torch.linalg.eigh(centred.double().T @ centred.double() / len(centred))
-    return variances.clamp_min(0).float(), axes.float()
 
 
 def _directions(values: torch.Tensor, mean: torch.Tensor, axes: torch.Tensor) -> torch.Tensor:

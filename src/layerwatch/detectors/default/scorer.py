@@ -7,6 +7,7 @@ import torch
 
 from layerwatch.activations.channel_summaries import ChannelSummaries
 from layerwatch.activations.sensors import CLASSES, INPUT, runs_of
+from layerwatch.detectors.default.directions import Directions
 from layerwatch.detectors.default.novelty import Novelty
 from layerwatch.detectors.default.recognizer import Recognizer
 from layerwatch.detectors.default.whitening import Whitening, soften
@@ -25,7 +26,8 @@ class EvidenceColumns:
 
     First come the `scores`: the log `odds` of any corruption and of each one, the log
     `distances`, and the `novelty`. The whitened `coordinates` of each source follow, then the
-    chance of each of the `common_classes`, and then the bin of each of a table's `cells`.
+    chance of each of the `common_classes`, the bin of each of a table's `cells`, and a text's
+    `direction`.
     """
 
     odds: slice
@@ -35,17 +37,18 @@ class EvidenceColumns:
     coordinates: slice
     common_classes: slice
     cells: slice
+    direction: slice
     distance_of: dict[str, int]
     coordinates_of: dict[str, slice]
 
     @classmethod
     def of(
-        cls, odds: int, novelty: int, widths: dict[str, int], classes: int, cells: int
+        cls, odds: int, novelty: int, widths: dict[str, int], classes: int, cells: int, axes: int
     ) -> "EvidenceColumns":
         measured = [name for name in widths if name != CLASSES]  # The softmax has no distance.
         sizes = {"odds": odds, "distances": len(measured), "novelty": novelty}
         sizes |= {"coordinates": sum(widths.values()), "common_classes": classes, "cells": cells}
-        parts = runs_of(sizes.items())
+        parts = runs_of((sizes | {"direction": axes}).items())
         return cls(
             **parts,
             scores=slice(0, parts["novelty"].stop),
@@ -76,6 +79,7 @@ class Scorer:
     common_classes: list[int]
     cells: Bins | None = None
     nullable: int = 0
+    directions: Directions | None = None
 
     @cached_property
     def _coordinate_widths(self) -> dict[str, int]:
@@ -90,7 +94,7 @@ class Scorer:
     @cached_property
     def columns(self) -> EvidenceColumns:
         odds = 1 + len(self.recognizer.corruptions) if self.recognizer else 0
-        counts = len(self.common_classes), len(self.cells or ())
+        counts = len(self.common_classes), len(self.cells or ()), len(self.directions or ())
         return EvidenceColumns.of(odds, bool(self.novelty), self._coordinate_widths, *counts)
 
     def describe(self, sensors: ChannelSummaries, values: torch.Tensor) -> Description:
@@ -105,6 +109,8 @@ class Scorer:
         if self.cells:
             summaries = values[:, : len(self.cells) + self.nullable]
             parts.append(self.cells(cells_in(summaries, self.nullable)).float())
+        if self.directions:
+            parts.append((self.directions(features) * 256).round() / 256)
         evidence = torch.cat(parts, 1)
         of_input = 2 * len(self.whitenings[INPUT].mean) + 1 if INPUT in self.whitenings else 0
         inner = self.layer_distances(evidence)

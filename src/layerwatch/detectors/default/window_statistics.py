@@ -100,6 +100,21 @@ def weigh_by_suspicion(coordinates: torch.Tensor, odds: torch.Tensor) -> torch.T
     return coordinates * rank.square() / (coordinates.square().mean(1, keepdim=True) + 0.01).sqrt()
 
 
+def direction_statistics(
+    directions: torch.Tensor, signs: torch.Tensor, size: int, resample: Resampler
+) -> dict[str, torch.Tensor]:
+    """Whether a window's examples lean one way: all of them, or those that are odd by any sign.
+
+    A few shifted examples are seldom the oddest of all, but they are odd in the same way.
+    """
+    oddness = doubled_ranks(signs).amax(1, keepdim=True) / (2 * len(signs))
+    found = {}
+    for name, rows in (("direction_mean", directions), ("odd_direction", directions * oddness**2)):
+        squares = (resample(rows) - size * rows.mean(0)).square_().sum(1)
+        found[name] = squares / _sum_variance(len(rows), size)
+    return found
+
+
 def _sum_variance(total: int, size: int) -> float:
     return size * (total - size) / (total - 1)
 

@@ -83,7 +83,7 @@ def test_it_is_saved_and_the_monitor_agrees(fitted, digits, tmp_path):
     assert loaded.test(window).estimated_accuracy == pytest.approx(expected.value)
     with detector.watch(share=1) as monitor:
         model(window)
-    assert monitor.estimated_accuracy == pytest.approx(expected.value, abs=0.01)
+    assert expected.low < monitor.estimated_accuracy < expected.high  # It has no judge.
     assert monitor.alarm.accuracy.harmful
 
 

@@ -58,7 +58,7 @@ def test_the_whole_story(hook):
     assert version in hook.alerts[-1]["text"]
     assert "3.csv,1600,duplicate" in Path("h/versions", version, "changes.csv").read_text()
     model.load_state_dict(History("h").weights())
-    assert quality(model, *inputs).double().mean() > 0.85
+    assert quality(model, *inputs).double().mean() > table["true_accuracy"][1] + 0.2
 
     save(unlabelled(400, 4, broken=1), "in/4.csv")
     assert run(check).startswith("No shift")

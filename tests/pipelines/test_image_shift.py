@@ -95,6 +95,7 @@ def test_the_run_leaves_a_detector_and_a_stage_runs_alone(reporting, digits, mon
     assert made["detector"].test(1 - digits.images[:20] / 255).shifted
 
 
+@pytest.mark.slow
 def test_a_users_model_and_data_by_configuration(tmp_path, digits):
     np.savez(tmp_path / "own.npz", images=digits.images[:500, 0], labels=digits.labels[:500])
     base = yaml.safe_load((ROOT / "conf/base/parameters.yml").read_text())["image"]["methods"]

@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 from project_support import kedro_run, make_project, pictures_shown
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reporting(tmp_path_factory):

@@ -32,6 +32,8 @@ def unless_in_whole_graph(report: Callable[[Exception], None]) -> Callable[[], b
     """
 
     def may_break_graph() -> bool:
+        if torch.compiler.is_exporting():  # Asked inside a trace, torch 2.9 always says yes.
+            return False
         tracer = sys.modules["torch._dynamo"].symbolic_convert.InstructionTranslator.current_tx()
         if tracer.one_graph:
             report(InputError("The model is compiled with fullgraph=True, so it cannot be read."))
@@ -40,9 +42,9 @@ def unless_in_whole_graph(report: Callable[[Exception], None]) -> Callable[[], b
     at_tracing = torch.compiler.assume_constant_result(may_break_graph)
 
     def may_run() -> bool:
-        if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
-            return False
-        return not torch.compiler.is_compiling() or bool(at_tracing())
+        if torch.compiler.is_compiling():
+            return bool(at_tracing())
+        return not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
     return may_run
 

@@ -144,7 +144,7 @@ def days(cells: pd.Series, written: str | None) -> np.ndarray:
 
 def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's place among the names, or -1 if it is empty. 1, 1.0 and "1" have one name."""
-    places, distinct = pd.factorize(cells.array)
+    places, distinct = cells.array.factorize()
     names = [_category(cell) for cell in np.asarray(distinct).tolist()]
     blank = np.array([not name for name in names] + [True])
     return np.where(blank[places], -1, places), names

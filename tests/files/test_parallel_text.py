@@ -15,8 +15,9 @@ ROWS = '"Go," he said.\t«Иди», — сказал он.\nNA\tНет'
     [
         f"en\tru\n{ROWS}\n",
         f"\ufeffMy pairs\n\n EN \tRu\n\t\n{ROWS}\n\n".replace("\n", "\r\n"),
-        f"en\tru\tnote\n{ROWS}\tfine\nNot translated\n",
+        f"en\tru\tnote\n{ROWS}\tfine\nNot translated\t\n",
         'en\tru\n"""Go,"" he said."\t«Иди», — сказал он.\nNA\tНет',
+        '"en"\t"ru"\n"""Go,"" he said."\t"«Иди», — сказал он."\n"NA"\t"Нет"',
     ],
 )
 def test_a_table_of_pairs_is_read_however_it_was_saved(tmp_path, text):
@@ -29,6 +30,8 @@ def test_a_table_of_pairs_is_read_however_it_was_saved(tmp_path, text):
     [
         ("a.tsv", "en,ru\nOne,Раз", "no header with the column en, parted by tabs"),
         ("a.tsv", "en\tde\nOne\tEins", "no translations into 'ru'"),
+        ("a.tsv", "en\tru\nOne\ttab\tРаз", "3 cells in line 2, and 2 in its header"),
+        ("a.tsv", "en\tru\nA line\nbreak\tРаз", "1 cells in line 2"),
         ("a.en", "One", "no translations into 'ru'"),
         ("a.csv", "en,ru\nOne,Раз", "no translations into 'ru'"),
     ],

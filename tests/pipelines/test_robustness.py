@@ -57,6 +57,5 @@ def test_repairs_and_the_audit(reporting):
     assert list(penalties.index) == ["certified", "plain"]
 
 
-@pytest.mark.slow
 def test_the_report_shows_every_picture_in_a_browser(reporting, tmp_path):
     assert pictures_shown(reporting / "report.html", tmp_path) == 2 + 8 * (1 + 5 * 2 + 2 + 9)

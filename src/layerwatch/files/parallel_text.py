@@ -39,21 +39,29 @@ def read_pairs(path: Path, language: str) -> TextSet:
 
 def read_columns(path: Path, language: str) -> TextSet:
     """One pair a line, under a header that names the languages."""
-    rows = [
-        [_unquoted(cell.strip()) for cell in line.split("\t")]
-        for line in read_text(path).split("\n")
-    ]
-    for number, row in enumerate(rows):
-        if SOURCE_LANGUAGE in (header := [cell.lower() for cell in row]):
-            body = [dict(zip(header, one, strict=False)) for one in rows[number + 1 :] if any(one)]
-            sides = ([one.get(side, "") for one in body] for side in (SOURCE_LANGUAGE, language))
-            return TextSet.of(path, *sides)
-    raise FileError(path, f"has no header with the column {SOURCE_LANGUAGE}, parted by tabs.")
+    lines = (line.split("\t") for line in read_text(path).split("\n"))
+    rows = ((at, [cell.strip() for cell in row]) for at, row in enumerate(lines, 1))
+    first = next((row for _, row in rows if SOURCE_LANGUAGE in map(_column_name, row)), None)
+    if first is None:
+        raise FileError(path, f"has no header with the column {SOURCE_LANGUAGE}, parted by tabs.")
+    header, all_quoted = [*map(_column_name, first)], first[0].startswith('"')
+    places = [header.index(side) for side in (SOURCE_LANGUAGE, language) if side in header]
+    pairs = []
+    for number, row in (one for one in rows if any(one[1])):
+        if len(row) <= max(places) or any(row[len(header) :]):
+            cause = f"has {len(row)} cells in line {number}, and {len(header)} in its header."
+            raise FileError(path, f"{cause} A text may hold no tab and no line break.")
+        pairs.append([*(_unquoted(row[at], all_quoted) for at in places), ""])
+    return TextSet.of(path, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
-def _unquoted(cell: str) -> str:
+def _column_name(cell: str) -> str:
+    return cell.strip('"').lower()
+
+
+def _unquoted(cell: str, all_quoted: bool) -> str:
     """Sentences have quotation marks of their own. Only a spreadsheet doubles them."""
-    if '""' in cell and re.fullmatch(r'"(?:[^"]|"")*"', cell):
+    if (all_quoted or '""' in cell) and re.fullmatch(r'"(?:[^"]|"")*"', cell):
         return cell[1:-1].replace('""', '"')
     return cell
 

@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# CatBoost has no build for a later Python.
+PYTHON ?= python$(shell cat .python-version)
+PEER_PYTHON ?= python3.11
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
@@ -31,10 +33,10 @@ viz: .venv/installed-all
 test-slow: .venv/installed-all
 	$(BIN)/pytest -m slow
 
-# The peers need other versions of NumPy and have their own licences, so each lives apart.
+# The peers need older versions of Python and NumPy, and have their own licences, so each lives apart.
 peers: .venv-alibi/installed .venv-dataeval/installed .venv-evidently/installed .venv-nannyml/installed
 
 .venv-%/installed: benchmarks/%-requirements.txt
-	$(PYTHON) -m venv $(@D)
+	$(PEER_PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@

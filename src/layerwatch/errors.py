@@ -6,9 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, SupportsInt, TypeVar
-
-T = TypeVar("T")
+from typing import Any, SupportsInt
 
 
 class InputError(ValueError):
@@ -61,7 +59,7 @@ def require(module: str, extra: str) -> ModuleType:
     return importlib.import_module(module)
 
 
-def with_settings(build: Callable[..., T], settings: Mapping[str, Any]) -> T:
+def with_settings[T](build: Callable[..., T], settings: Mapping[str, Any]) -> T:
     """Call `build` with keyword settings, naming any that it does not have."""
     known = inspect.signature(build).parameters
     for name in settings:

@@ -10,7 +10,6 @@ import yaml
 
 from layerwatch.errors import InputError, require_installed
 from layerwatch.files.atomic import write_atomically
-from layerwatch.files.locations import with_home
 from layerwatch.files.template import template
 
 OWN_FILE, OWN = "layerwatch.yml", "own"
@@ -33,7 +32,7 @@ def open_session(env: str | None = None, parameters: dict[str, Any] | None = Non
         hint = "" if Path("conf/base").is_dir() else " `layerwatch init` lets you add your own."
         raise InputError(f"Unknown env {env!r}. {conf} has {', '.join(known)}.{hint}")
     configure_project("layerwatch")
-    return KedroSession.create(Path.cwd(), False, env or None, with_home(parameters), str(conf))
+    return KedroSession.create(Path.cwd(), False, env or None, parameters, str(conf))
 
 
 def copy_template(folder: Path) -> None:

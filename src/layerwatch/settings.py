@@ -25,7 +25,7 @@ class _ConfigLoader(OmegaConfigLoader):
     def __init__(self, conf_source: str, env: str | None = None, **settings: Any) -> None:
         # Kedro would keep the resolver of the process's first environment.
         OmegaConf.clear_resolver("run_env")
-        resolvers = {"run_env": lambda: env or "local", "store": store_root}
+        resolvers: dict[str, Any] = {"run_env": lambda: env or "local", "store": store_root}
         super().__init__(conf_source, env, custom_resolvers=resolvers, **settings)
 
     def __getitem__(self, key: str) -> Any:

@@ -213,3 +213,16 @@ def test_the_command_takes_a_pipeline_or_a_detector(name, tmp_path, monkeypatch)
             to_pil_image(image).save(f"{folder}/{at}.png")
     assert CliRunner().invoke(main, f"fit usual --model serving.py:{name}").exit_code == 0
     assert "brightness" in CliRunner().invoke(main, f"check dark --model serving.py:{name}").stdout
+
+
+def test_a_forward_may_name_types_that_only_a_type_checker_imports():
+    class Typed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = mlp()
+
+        def forward(self, rows: NotImported):  # noqa: F821
+            return self.layers(rows)
+
+    detector = Detector(Typed()).fit(torch.randn(200, 8))
+    assert detector.test(5 + torch.randn(20, 8)).shifted

@@ -19,7 +19,7 @@ class Answers(NamedTuple):
     energy: torch.Tensor
 
     @classmethod
-    def of(cls, softmax: torch.Tensor) -> "Answers":
+    def of(cls, softmax: torch.Tensor) -> Answers:
         chances, classes = softmax.topk(min(LIKELIEST, softmax.shape[1]))
         logs = softmax.clamp_min(torch.finfo(softmax.dtype).tiny).log()
         return cls(classes, chances, logs.sum(1) / max(1, softmax.shape[1]))
@@ -34,6 +34,6 @@ class Answers(NamedTuple):
         return torch.column_stack([self.classes.to(self.chances), self.chances, self.energy])
 
     @classmethod
-    def unpacked(cls, rows: torch.Tensor) -> "Answers":
+    def unpacked(cls, rows: torch.Tensor) -> Answers:
         count = rows.shape[1] // 2
         return cls(rows[:, :count].long(), rows[:, count:-1], rows[:, -1])

@@ -1,6 +1,7 @@
 """Match what a loader yields, and what a server passes, to the arguments of a model."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,7 @@ class Arguments:
     required: int = 1
 
     @classmethod
-    def of(cls, function: Callable[..., Any]) -> "Arguments":
+    def of(cls, function: Callable[..., Any]) -> Arguments:
         names, required = [], 0
         for name, one in parameters_of(function).items():
             optional = one.default is None and name not in _TARGETS
@@ -58,7 +59,9 @@ def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
         method: Any = function.forward
         names = [one.name for one in method.schema.arguments[1:]]
         return {name: inspect.Parameter(name, _NAMED[1]) for name in names}
-    return inspect.signature(getattr(function, "forward", function)).parameters
+    # An annotation may name a type that is imported for type checkers alone.
+    forward = getattr(function, "forward", function)
+    return inspect.signature(forward, annotation_format=Format.FORWARDREF).parameters
 
 
 def takes_model(forward: Callable[..., Any], inputs: Mapping[str, Any]) -> bool:

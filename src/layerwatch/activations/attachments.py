@@ -48,7 +48,7 @@ class _Listener:
         if self.listen is not None:
             self.listen(output)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Listener":
+    def __deepcopy__(self, memo: dict[int, Any]) -> _Listener:
         return _Listener(None)
 
 

@@ -32,7 +32,7 @@ def unless_in_whole_graph(report: Callable[[Exception], None]) -> Callable[[], b
     """
 
     def may_break_graph() -> bool:
-        if torch.compiler.is_exporting():  # Asked inside a trace, torch 2.9 always says yes.
+        if torch.compiler.is_exporting():
             return False
         tracer = sys.modules["torch._dynamo"].symbolic_convert.InstructionTranslator.current_tx()
         if tracer.one_graph:

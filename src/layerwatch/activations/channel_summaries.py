@@ -38,7 +38,7 @@ class ChannelSummaries:
     @classmethod
     def plan(
         cls, network: Network, form: InputForm, found: Survey, layers: Sequence[str] | None
-    ) -> "ChannelSummaries":
+    ) -> ChannelSummaries:
         if layers is None:
             taps = (text_taps if form.kind.has_tokens else block_taps)(network, found)
         else:

@@ -21,7 +21,7 @@ class Identity:
     layers: dict[str, str]
 
     @classmethod
-    def of(cls, network: Network) -> "Identity":
+    def of(cls, network: Network) -> Identity:
         weights = {
             plain_name(name): (f"{tuple(tensor.shape)} {tensor.dtype}", _weight_digest(tensor))
             for name, entry in whole_state(network.model)

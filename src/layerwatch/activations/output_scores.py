@@ -28,7 +28,7 @@ class OutputScores:
     @classmethod
     def plan(
         cls, network: Network, form: InputForm, found: Survey, scores: tuple[str, ...]
-    ) -> "OutputScores":
+    ) -> OutputScores:
         require_classes(found.meaning, "This baseline")
         if (output := found.output(network)) is None:
             raise InputError("This baseline needs a classifier that returns logits.")

@@ -22,7 +22,7 @@ class Generation:
     read: bool = False
 
     @classmethod
-    def of(cls, main: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> "Generation":
+    def of(cls, main: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Generation:
         given = (*arguments[:1], *(keywords.get(key) for key in ("inputs", main, "input_ids")))
         prompts = next((len(one) for one in given if torch.is_tensor(one)), None)
         return cls(prompts, keywords.get(MASK))

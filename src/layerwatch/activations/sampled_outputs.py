@@ -23,7 +23,7 @@ class SampledOutputs:
     @classmethod
     def plan(
         cls, taps: Sequence[Tap], count: int | None, seed: int, by_channel: bool = False
-    ) -> "SampledOutputs":
+    ) -> SampledOutputs:
         """Share `count` sensors evenly among the taps, or take every output for None."""
         generator = torch.Generator().manual_seed(seed)
         sizes = [tap.channels if by_channel else math.prod(tap.shape) for tap in taps]
@@ -35,7 +35,7 @@ class SampledOutputs:
     def sources(self) -> list[tuple[str, int]]:
         return [(tap.layer, len(at)) for tap, at in zip(self.taps, self.positions, strict=True)]
 
-    def keep(self, columns: torch.Tensor) -> "SampledOutputs":
+    def keep(self, columns: torch.Tensor) -> SampledOutputs:
         """Only the sensors at the given ascending columns."""
         chosen = torch.zeros(sum(map(len, self.positions)), dtype=torch.bool)
         chosen[columns] = True

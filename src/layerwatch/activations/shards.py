@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from layerwatch.activations.network import Network
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Gives the work's results in the items' order. The work runs the network, undisturbed.
 Spreader = Callable[[Callable[[Any], Any], Iterable[Any], Network], Iterable[Any]]
@@ -15,7 +12,7 @@ Spreader = Callable[[Callable[[Any], Any], Iterable[Any], Network], Iterable[Any
 SPREADER: ContextVar[Spreader | None] = ContextVar("spreader", default=None)
 
 
-def fan_out(work: Callable[[T], R], items: Iterable[T], network: Network) -> Iterator[R]:
+def fan_out[T, R](work: Callable[[T], R], items: Iterable[T], network: Network) -> Iterator[R]:
     """`work` must be fit to pickle, and its result must depend on its item alone."""
     spread = SPREADER.get()
     return map(work, items) if spread is None else iter(spread(work, items, network))

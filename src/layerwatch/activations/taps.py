@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
@@ -14,8 +14,6 @@ from layerwatch.inputs.form import InputForm
 from layerwatch.inputs.padding import at_positions
 
 LAST_CALL = -1
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def examples_first(tensor: torch.Tensor, axis: int, count: int) -> torch.Tensor:
     return moved if moved.ndim > 1 else moved[:, None]
 
 
-class TapReader(Generic[T]):
+class TapReader[T]:
     """Reduces each tap's output in one pass, before a later layer can overwrite it.
 
     `reduce` gets the tap's index, its output with examples first, and the padding mask.
@@ -156,7 +154,7 @@ def heard_layers(form: InputForm, taps: Sequence[Tap]) -> set[str]:
     return {tap.layer for tap in taps} | ({source} if source else set())
 
 
-def read_taps(
+def read_taps[T](
     network: Network,
     form: InputForm,
     inputs: dict[str, torch.Tensor],

@@ -31,7 +31,7 @@ class StoredTokenizer:
     model_max_length: int
 
     @classmethod
-    def of(cls, tokenizer: Any) -> "StoredTokenizer | None":
+    def of(cls, tokenizer: Any) -> StoredTokenizer | None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             return None
         # Padding and truncation are left over from the tokenizer's last call.

@@ -33,14 +33,14 @@ class TokenOutputs:
     def sources(self) -> list[tuple[str, int]]:
         return self.channels.sources
 
-    def keep(self, columns: torch.Tensor) -> "TokenOutputs":
+    def keep(self, columns: torch.Tensor) -> TokenOutputs:
         assert self.low is not None
         assert self.step is not None
         assert self.log_p is not None
         parts = self.low[columns], self.step[columns], self.log_p[columns]
         return TokenOutputs(self.channels.keep(columns), *parts)
 
-    def learn(self, network: Network, form: InputForm, clean: Sequence[Batch]) -> "TokenOutputs":
+    def learn(self, network: Network, form: InputForm, clean: Sequence[Batch]) -> TokenOutputs:
         """Tabulate p-values on an even sample of the tokens in `clean`."""
         stride = 1 + sum(batch.tensors[form.main].numel() for batch in clean) // _TOKENS
 

@@ -20,7 +20,7 @@ class ClassBalance:
     names: list[str] | None
 
     @classmethod
-    def fit(cls, clean: Answers, classes: int, names: list[str] | None) -> "ClassBalance":
+    def fit(cls, clean: Answers, classes: int, names: list[str] | None) -> ClassBalance:
         even, size = torch.full((classes,), 1 / classes).double(), len(clean.classes)
         shares = most_likely_shares(clean.chances, even, 1, clean.classes)
         return cls(shares.lerp(even, classes / (classes + 4 * size)), size, names)

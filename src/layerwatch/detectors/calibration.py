@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import functional
@@ -14,8 +14,6 @@ from layerwatch.detectors.repeats import RepeatRates
 from layerwatch.errors import InputError
 from layerwatch.statistics.dependence import Axes, run_length, without_a_change
 from layerwatch.statistics.permutation import count_subsets, permuted_sums, rotated_sums
-
-T = TypeVar("T")
 
 # Column sums over the window, which is the last rows, and then over clean stand-ins for it.
 Resampler = Callable[[torch.Tensor], torch.Tensor]
@@ -32,7 +30,7 @@ _LARGEST_WINDOW, _MOST_CAUTION = 3, 8
 class Units(NamedTuple):
     """A window and the calibration set as rows that can be compared, and the window's worth."""
 
-    clean: "Calibration"
+    clean: Calibration
     window: torch.Tensor
     independent: int
 
@@ -58,7 +56,7 @@ class Calibration:
     def _cache(self) -> dict[Hashable, Any]:
         return {}
 
-    def derived(self, key: Hashable, derive: Callable[[torch.Tensor], T]) -> T:
+    def derived[T](self, key: Hashable, derive: Callable[[torch.Tensor], T]) -> T:
         """What an aggregator works out from the evidence alone, which is then kept."""
         if key not in self._cache:
             if len(self._cache) >= _MOST_CACHED:

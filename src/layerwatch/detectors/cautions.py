@@ -31,11 +31,11 @@ class Levels:
     doubt_variance: float
 
     @classmethod
-    def of(cls, levels: torch.Tensor) -> "Levels":
+    def of(cls, levels: torch.Tensor) -> Levels:
         low, high, doubt = levels.mean(0).tolist()
         return cls(low, high, doubt, float(levels[:, 2].var(correction=0)) / len(levels))
 
-    def cautions(self, window: "Levels", evidence: dict[str, float]) -> list[str]:
+    def cautions(self, window: Levels, evidence: dict[str, float]) -> list[str]:
         """For a shifted window, with the evidence of each source in running order."""
         if self._dwarfs(window) or window._dwarfs(self):
             return [
@@ -56,7 +56,7 @@ class Levels:
             ]
         return []
 
-    def _dwarfs(self, other: "Levels") -> bool:
+    def _dwarfs(self, other: Levels) -> bool:
         """As levels up to 255 do pixels up to 1, and as normalised pixels do plain ones."""
         span, its_span = self.high - self.low, other.high - other.low
         normalised = other.low >= 0 and self.low < -_WELL_BELOW_ZERO * span

@@ -116,7 +116,7 @@ class Detector:
         *,
         columns: str | Sequence[str] | None = None,
         predictions: str | Sequence[str] | None = None,
-    ) -> "Detector":
+    ) -> Detector:
         """Learn what clean data looks like, in one pass over it.
 
         Args:
@@ -244,7 +244,7 @@ class Detector:
         tokenizer: Any = None,
         forward: Any = None,
         processor: Any = None,
-    ) -> "Detector":
+    ) -> Detector:
         """Open a saved detector for the model that it was fitted on; any other is refused.
 
         A file holds no code, so pass `forward` and `processor` again. Only a fast tokenizer is

@@ -24,7 +24,7 @@ class EffectScale:
     largest: bool = False
 
     @classmethod
-    def fit(cls, sensors: Sensors, values: torch.Tensor, largest: bool = False) -> "EffectScale":
+    def fit(cls, sensors: Sensors, values: torch.Tensor, largest: bool = False) -> EffectScale:
         runs = values.split([width for _, width in sensors.sources], 1)
         means, scales = zip(*(standard_scale(run, same_units=True) for run in runs), strict=True)
         weights = torch.cat(

@@ -83,7 +83,7 @@ class FittedDetector:
     @classmethod
     def assemble(
         cls, settings: Settings, network: Network, readings: Readings[Any], aggregator: Aggregator
-    ) -> "FittedDetector":
+    ) -> FittedDetector:
         """Calibrate a fitted method, and add what explains its verdicts."""
         values, rows = readings.calibration[:, aggregator.columns], readings.rows["calibration"]
         scale = EffectScale.fit(

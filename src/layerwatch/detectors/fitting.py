@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -29,8 +29,6 @@ from layerwatch.inputs.batch import PLAIN, Batch, join
 from layerwatch.inputs.form import InputForm
 from layerwatch.progress import progress
 
-T = TypeVar("T")
-
 # Both are by the name of what methods read. `Known` holds sensors, with their clean values.
 Known = Mapping[str, tuple[Sensors, torch.Tensor]]
 AllReadings = Mapping[str, Readings[Any]]
@@ -52,7 +50,7 @@ class Fitting:
     settings: Settings
 
     @classmethod
-    def of(cls, methods: Mapping[str, Mapping[str, Any] | None], **settings: Any) -> "Fitting":
+    def of(cls, methods: Mapping[str, Mapping[str, Any] | None], **settings: Any) -> Fitting:
         """Build from configuration, in which None switches a method off."""
         made = {name: make_method(**entry) for name, entry in methods.items() if entry is not None}
         return cls(made, with_settings(Settings, {"method": make_method("default"), **settings}))
@@ -140,7 +138,7 @@ class Fitting:
 
         return self._for_each(fit)
 
-    def _for_each(self, work: Callable[[str, Method], T]) -> dict[str, T]:
+    def _for_each[T](self, work: Callable[[str, Method], T]) -> dict[str, T]:
         """Equal methods under several names are worked on once."""
         done: dict[str, T] = {}
         for name, method in self.methods.items():

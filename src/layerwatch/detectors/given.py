@@ -50,7 +50,7 @@ def network_for(
     return network
 
 
-def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) -> "Frame | None":
+def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) -> Frame | None:
     """A table of any library. With no model, also records, and an array that is no embedding.
 
     An array's columns get these `names`, however many they are, if they are as many.
@@ -86,7 +86,7 @@ def as_frame(data: Any, network: Network, names: Sequence[str] | None = None) ->
     return Frame(pd.DataFrame(data))
 
 
-def column_or_values(frame: "Frame | None", given: Any, what: str) -> Any:
+def column_or_values(frame: Frame | None, given: Any, what: str) -> Any:
     """A string names a column of the table."""
     if not isinstance(given, str):
         return given
@@ -95,7 +95,7 @@ def column_or_values(frame: "Frame | None", given: Any, what: str) -> Any:
     return frame[given].to_numpy()
 
 
-def window_table(network: Network, fitted: FittedDetector, data: Any) -> "TableRows | None":
+def window_table(network: Network, fitted: FittedDetector, data: Any) -> TableRows | None:
     """The rows of a window that is a table, read as the reference's were."""
     layout, usual = fitted.layout, fitted.preparation and fitted.preparation.columns
     names = [column.name for column in layout.columns] if layout else None
@@ -132,12 +132,12 @@ def file_names(data: Any) -> list[str] | None:
     return [path.absolute().relative_to(folder).as_posix() for path in data]
 
 
-def with_new_labels(fitted: FittedDetector, rows: "TableRows") -> FittedDetector:
+def with_new_labels(fitted: FittedDetector, rows: TableRows) -> FittedDetector:
     """A detector that can name the new categories of these rows."""
     return replace(fitted, profile=fitted.profile and fitted.profile.with_labels(rows.new_labels()))
 
 
-def in_own_terms(result: Result, rows: "TableRows") -> Result:
+def in_own_terms(result: Result, rows: TableRows) -> Result:
     """With the table's ids and its whole rows."""
     named = [change.name for change in result.clear_changes]
     return replace(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import torch
 
@@ -22,12 +22,11 @@ from layerwatch.statistics.sequential import Bet
 ANOMALIES = "anomalies"  # The user's own, among the corruptions' names.
 NEW_CONTENT = "new content"  # What undamaged examples of unknown things resemble.
 
-S = TypeVar("S", bound=Sensors)
 Layers = Sequence[str] | None
 
 
 @dataclass(frozen=True)
-class Readings(Generic[S]):
+class Readings[S: Sensors]:
     """Sensor values, one row an example. Nothing fitted may see `calibration`.
 
     `rows` has the reference's row behind each row of `fit`, of `calibration` and of each

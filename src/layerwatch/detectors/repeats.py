@@ -56,7 +56,7 @@ class RepeatRates:
     other: float = 0.0
 
     @classmethod
-    def of(cls, prints: torch.Tensor) -> "RepeatRates":
+    def of(cls, prints: torch.Tensor) -> RepeatRates:
         distinct, counts = prints.unique(return_counts=True)
         once, twice, rates = (
             int((counts == 1).sum()),

@@ -213,7 +213,7 @@ class Result:
         save_archive(path, self)
 
     @staticmethod
-    def load(path: StrPath) -> "Result":
+    def load(path: StrPath) -> Result:
         """Open a saved result, alarm or check."""
         result: Result = load_archive(path, "result | alarm")
         return result

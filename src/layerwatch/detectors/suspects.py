@@ -22,7 +22,7 @@ class Suspects:
     def rows(self) -> list[int]:
         return [int(example.rows) for example in self.examples]
 
-    def add(self, scores: torch.Tensor, batch: Batch, evidence: torch.Tensor) -> "Suspects":
+    def add(self, scores: torch.Tensor, batch: Batch, evidence: torch.Tensor) -> Suspects:
         ranked = list(zip(self.scores, self.examples, strict=True))
         least = self.scores[-1] if len(ranked) == _KEPT else -torch.inf
         for index in scores.argsort(descending=True, stable=True)[:_KEPT, None]:
@@ -34,6 +34,6 @@ class Suspects:
         ranked.sort(key=lambda pair: (-pair[0], int(pair[1].rows)))
         return Suspects(*zip(*ranked[:_KEPT], strict=True))
 
-    def since(self, row: int) -> "Suspects":
+    def since(self, row: int) -> Suspects:
         pairs = zip(self.scores, self.examples, strict=True)
         return Suspects(*zip(*(pair for pair in pairs if pair[1].rows >= row), strict=True))

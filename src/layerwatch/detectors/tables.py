@@ -124,7 +124,7 @@ class TableRows:
             found[column.name] = {str(category_code(name)): name + note for name in names}
         return found
 
-    def taking(self, number_type: str) -> "TableRows":
+    def taking(self, number_type: str) -> TableRows:
         return replace(self, number_type=number_type)
 
 
@@ -142,5 +142,7 @@ def _cell(cell: Any, longest: int = _LONGEST_CELL) -> str:
     if np.ndim(cell) == 0 and pd.isna(cell):
         return ""
     if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if cell.is_integer() and abs(float(cell)) < 1e16 else f"{cell:.5g}"
+        return (
+            f"{cell:.0f}" if float(cell).is_integer() and abs(float(cell)) < 1e16 else f"{cell:.5g}"
+        )
     return str(cell)[:longest]

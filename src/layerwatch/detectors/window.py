@@ -41,7 +41,7 @@ class Window:
     inputs: list[Batch]
     novelty: tuple[torch.Tensor, Suspects]
 
-    def as_new_content(self) -> "Window":
+    def as_new_content(self) -> Window:
         """With the examples ranked by their novelty alone."""
         return replace(self, scores=self.novelty[0], suspects=self.novelty[1])
 

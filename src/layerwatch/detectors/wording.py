@@ -19,7 +19,7 @@ def strength(evidence: float) -> float:
     return round(evidence if evidence <= 5 else 10 - 25 / evidence, 1)
 
 
-def printed(result: "Result") -> str:
+def printed(result: Result) -> str:
     size = f" ({result.effect_in_words})" * result.shifted
     facts = {} if result.effect is None else {"effect": f"{result.effect:.2f}{size}"}
     if result.shifted:
@@ -42,7 +42,7 @@ def printed(result: "Result") -> str:
     return "\n".join([result.headline, *lines])
 
 
-def _what_changed(result: "Result") -> dict[str, str]:
+def _what_changed(result: Result) -> dict[str, str]:
     answers = [one for one in result.clear_changes if one.subject == "answers"]
     inputs = [_plain(str(one)) for one in result.clear_changes if one not in answers]
     facts = {"changed": "\n".join(_first(inputs, _MOST_LINES))}
@@ -55,7 +55,7 @@ def _what_changed(result: "Result") -> dict[str, str]:
     return facts | {"answers": "\n".join(_plain(str(one)) for one in told)}
 
 
-def by_likeness(result: "Result") -> dict[str, list[tuple[str, Preview]]]:
+def by_likeness(result: Result) -> dict[str, list[tuple[str, Preview]]]:
     pairs = list(zip(result.suspect_names, result.previews, strict=True))
     sizes = Counter(result.suspect_groups)
     shared = [group for group, size in sizes.most_common() if size > 1]

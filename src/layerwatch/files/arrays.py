@@ -7,20 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from layerwatch.errors import FileError, InputError
-
-T = TypeVar("T")
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _INPUT_NAMES = ("images", "inputs", "x", "data", "features")
 _LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
-def _naming_damage(reader: Callable[[Path], T]) -> Callable[[Path], T]:
+def _naming_damage[T](reader: Callable[[Path], T]) -> Callable[[Path], T]:
     @functools.wraps(reader)
     def read(path: Path) -> T:
         try:

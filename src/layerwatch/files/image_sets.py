@@ -24,13 +24,13 @@ class ImageSet:
     labels: torch.Tensor
 
     @classmethod
-    def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> "ImageSet":
+    def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> ImageSet:
         """Take images as files hold them: (N, H, W) or (N, H, W, C)."""
         pixels = torch.from_numpy(images.reshape(*images.shape[:3], -1).astype(np.uint8))
         return cls(pixels.permute(0, 3, 1, 2).contiguous(), torch.tensor(labels, dtype=torch.long))
 
     @classmethod
-    def join(cls, parts: Sequence["ImageSet"]) -> "ImageSet":
+    def join(cls, parts: Sequence[ImageSet]) -> ImageSet:
         return cls(
             torch.cat([one.images for one in parts]), torch.cat([one.labels for one in parts])
         )
@@ -42,10 +42,10 @@ class ImageSet:
         prints = [fingerprint(image.tobytes()) for image in self.images.numpy()]
         return torch.tensor(prints, dtype=torch.long)
 
-    def __getitem__(self, rows: torch.Tensor | slice) -> "ImageSet":
+    def __getitem__(self, rows: torch.Tensor | slice) -> ImageSet:
         return ImageSet(self.images[rows], self.labels[rows])
 
-    def hold_out(self, count: int, seed: int) -> tuple["ImageSet", "ImageSet"]:
+    def hold_out(self, count: int, seed: int) -> tuple[ImageSet, ImageSet]:
         """Shuffle once; return the part to train on, and `count` images kept from training."""
         if not 0 < count <= len(self):
             raise InputError(f"Cannot hold out {count} of {len(self)} images.")

@@ -49,7 +49,7 @@ class Location:
     def __post_init__(self) -> None:
         object.__setattr__(self, "url", with_home(self.url))
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(f"{self.url.rstrip('/')}/{name}")
 
     def __str__(self) -> str:

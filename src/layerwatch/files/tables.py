@@ -33,7 +33,7 @@ class Table:
     separator: str | None = None
 
     @classmethod
-    def read(cls, path: Path, wanted: Sequence[str] = ()) -> "Table":
+    def read(cls, path: Path, wanted: Sequence[str] = ()) -> Table:
         match path.suffix.lower():
             case ".parquet":
                 return cls(path, _read_parquet(path), "row")

@@ -37,7 +37,7 @@ class TextSet:
     targets: list[str]
 
     @classmethod
-    def of(cls, name: object, sources: list[str], targets: list[str] | None = None) -> "TextSet":
+    def of(cls, name: object, sources: list[str], targets: list[str] | None = None) -> TextSet:
         """Pair the lines up, and skip those with a blank source."""
         if targets is not None and len(targets) != len(sources):
             cause = f"has {len(sources)} lines, but its translation has {len(targets)}."
@@ -48,21 +48,21 @@ class TextSet:
         return cls(sources, targets or [""] * len(sources))[torch.tensor(kept)]
 
     @classmethod
-    def join(cls, parts: Iterable["TextSet"]) -> "TextSet":
+    def join(cls, parts: Iterable[TextSet]) -> TextSet:
         pairs = [pair for part in parts for pair in zip(part.sources, part.targets, strict=True)]
         return cls([source for source, _ in pairs], [target for _, target in pairs])
 
     def __len__(self) -> int:
         return len(self.sources)
 
-    def __getitem__(self, rows: torch.Tensor | slice) -> "TextSet":
+    def __getitem__(self, rows: torch.Tensor | slice) -> TextSet:
         chosen = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
         return TextSet([self.sources[at] for at in chosen], [self.targets[at] for at in chosen])
 
     def fingerprints(self) -> torch.Tensor:
         return torch.tensor([fingerprint(line.encode()) for line in self.sources], dtype=torch.long)
 
-    def translated(self) -> "TextSet":
+    def translated(self) -> TextSet:
         return self[torch.tensor([row for row, line in enumerate(self.targets) if line])]
 
     def word_counts(self) -> torch.Tensor:

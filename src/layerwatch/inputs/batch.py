@@ -51,22 +51,22 @@ class Batch:
         return len(next(iter(self.tensors.values()))) != len(self.rows)
 
     @property
-    def first_pieces(self) -> "Batch":
+    def first_pieces(self) -> Batch:
         return self.take(slice(1)) if self.in_pieces else self
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple(tensor.shape[1:]) for tensor in self.tensors.values())
 
-    def take(self, index: torch.Tensor | slice) -> "Batch":
+    def take(self, index: torch.Tensor | slice) -> Batch:
         tensors = {key: tensor[index] for key, tensor in self.tensors.items()}
         texts = self.texts and [self.texts[at] for at in torch.arange(len(self))[index].tolist()]
         return replace(self, tensors=tensors, rows=self.rows[index], texts=texts)
 
-    def in_order(self) -> "Batch":
+    def in_order(self) -> Batch:
         return self.take(self.rows.argsort())
 
-    def split(self, size: int) -> Iterator["Batch"]:
+    def split(self, size: int) -> Iterator[Batch]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
 

@@ -51,7 +51,7 @@ class Frame:
             self._columns[exact[0]] = self.data.iloc[:, exact[0]]
         return self._columns[exact[0]]
 
-    def rows(self, some: slice | np.ndarray) -> "Frame":
+    def rows(self, some: slice | np.ndarray) -> Frame:
         whole = isinstance(some, slice) and some.indices(len(self)) == (0, len(self), 1)
         return self if whole else Frame(self.data.iloc[some])
 
@@ -76,7 +76,7 @@ class Frame:
         cells = self[column.name]
         if column.role == CATEGORY:
             places, names = categories(cells)
-            return np.take([*map(category_code, names), np.nan], places)
+            return np.asarray(np.take([*map(category_code, names), np.nan], places))
         if column.role == VECTOR:
             return vectors(cells, dtype)
         if column.role != DATE:
@@ -139,7 +139,7 @@ def days(cells: pd.Series, written: str | None) -> np.ndarray:
         if written not in (None, ISO) and dates.isna().all():
             return days(cells, ISO)
     stamps = dates.dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
-    return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _DAY)
+    return np.asarray(np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _DAY))
 
 
 def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -57,7 +57,7 @@ class InputForm:
     @classmethod
     def of(
         cls, batches: Sequence[Batch], time_first: bool, batch_size: int | None, name: str | None
-    ) -> "InputForm":
+    ) -> InputForm:
         """From the first batches. The kind is inferred unless its `name` is given."""
         tensors = {key: one for key, one in batches[0].tensors.items() if key not in ASIDES}
         named = [key for key in _MAIN_KEYS if key in tensors]

@@ -43,7 +43,7 @@ class Padding:
     source: str | None = None
 
     @classmethod
-    def among(cls, tensors: Tensors, main: str, optional: Iterable[str]) -> "Padding | None":
+    def among(cls, tensors: Tensors, main: str, optional: Iterable[str]) -> Padding | None:
         """By its name and its shape. An `optional` mask may come only later, with the traffic."""
         values, rank = tensors[main], tensors[main].ndim
         for key in (*tensors, *(name for name in optional if name in (MASK, _PIXEL_MASK))):

@@ -74,7 +74,7 @@ class Checks:
             before = self.history.last()
             try:
                 self._run(tester, checked)
-            except (FileExistsError, FileNotFoundError):
+            except FileExistsError, FileNotFoundError:
                 if self.history.last() in (before, *checked.entries):
                     raise
                 continue  # Another run was quicker; see what it has left.

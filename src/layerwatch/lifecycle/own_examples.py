@@ -29,7 +29,7 @@ class OwnExamples:
     notes: list[Note]
 
     @classmethod
-    def join(cls, parts: Sequence["OwnExamples"]) -> "OwnExamples":
+    def join(cls, parts: Sequence[OwnExamples]) -> OwnExamples:
         notes, own = [note for part in parts for note in part.notes], [one.items for one in parts]
         if isinstance(own[0], list):
             return cls([item for items in own for item in items], notes)
@@ -40,7 +40,7 @@ class OwnExamples:
     def __len__(self) -> int:
         return len(self.notes)
 
-    def __getitem__(self, rows: torch.Tensor | slice) -> "OwnExamples":
+    def __getitem__(self, rows: torch.Tensor | slice) -> OwnExamples:
         places = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
         notes = [self.notes[at] for at in places]
         if isinstance(self.items, list):

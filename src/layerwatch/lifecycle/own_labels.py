@@ -31,7 +31,7 @@ class ClassNumbers:
     names: list[str] | None
 
     @classmethod
-    def of(cls, fitted: FittedDetector, listed: str | None) -> "ClassNumbers":
+    def of(cls, fitted: FittedDetector, listed: str | None) -> ClassNumbers:
         known = fitted.balance.names if fitted.balance else None
         count = getattr(fitted.aggregator.sensors, "classes", 0)
         return cls(count, read_class_names(Path(listed)) if listed else known)
@@ -56,7 +56,7 @@ class ClassNumbers:
                 self.names or f"the numbers 0 to {self.count - 1}; list their names with `classes`"
             )
             raise InputError(
-                f"The label {labels[odd.argmax()]!r} is none of the model's classes, {known}."
+                f"The label {labels[int(odd.argmax())]!r} is none of the model's classes, {known}."
             )
         return torch.from_numpy(found).long()
 

@@ -45,7 +45,7 @@ class OwnProject:
     audit: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], file: Path | None = None) -> "OwnProject":
+    def of(cls, options: Mapping[str, Any], file: Path | None = None) -> OwnProject:
         """The file's settings, with the options that were given laid over them."""
         try:
             stored = (yaml.safe_load(read_text(file)) or {}) if file else {}

@@ -48,7 +48,7 @@ class Configured:
     """The user's own weights and detector, before retraining has stored any version."""
 
     name: str
-    track: "OwnTrack"
+    track: OwnTrack
 
     def load(self, part: str) -> Any:
         """Its weights are in the model already."""

@@ -38,7 +38,7 @@ class Receipt(NamedTuple):
     examples: int
 
     @classmethod
-    def of(cls, url: str, stamp: object, content: bytes, examples: int) -> "Receipt":
+    def of(cls, url: str, stamp: object, content: bytes, examples: int) -> Receipt:
         prints = fingerprint(content[:_HEAD]), fingerprint(content)
         return cls(_print(url), _print(f"{url} {stamp}"), *prints, len(content), examples)
 

@@ -77,7 +77,7 @@ class Lifecycle:
     retraining: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Lifecycle":
+    def of(cls, settings: Mapping[str, Any]) -> Lifecycle:
         nested = {"checking": Checking, "alerts": Alerting, "margins": Margins, "audit": Auditing}
         # A webhook's URL is a secret, which a command line or a project's file would show.
         alerts = dict(settings.get("alerts") or {})

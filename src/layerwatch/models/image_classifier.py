@@ -39,7 +39,7 @@ class ImageClassifier(nn.Module):
         self.meaning: Meaning = "logits"
         self._precision = self.network.precision
 
-    def learn_meaning(self, images: torch.Tensor) -> "ImageClassifier":
+    def learn_meaning(self, images: torch.Tensor) -> ImageClassifier:
         """Find out from some 8-bit images what the model returns."""
         network = self.network
         with network.undisturbed(seed=0):

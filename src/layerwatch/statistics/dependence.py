@@ -22,7 +22,7 @@ class Axes:
     weights: torch.Tensor
 
     @classmethod
-    def of(cls, rows: torch.Tensor) -> "Axes":
+    def of(cls, rows: torch.Tensor) -> Axes:
         columns = slice(None, None, math.ceil(rows.shape[1] / _MOST_COLUMNS))
         sample = rows[:: math.ceil(len(rows) / _MOST_ROWS), columns].double()
         mean, spread = sample.mean(0), sample.std(0, correction=0).clamp_min(1e-6)

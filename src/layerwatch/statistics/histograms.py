@@ -25,7 +25,7 @@ class Bins:
     edges: torch.Tensor
 
     @classmethod
-    def fit(cls, clean: torch.Tensor, unordered: Sequence[bool] = ()) -> "Bins":
+    def fit(cls, clean: torch.Tensor, unordered: Sequence[bool] = ()) -> Bins:
         """A common value is a bin of its own, and the rest is cut at its quantiles."""
         edges = np.full((clean.shape[1], MOST_BINS - 2), np.inf, np.float32)
         for at, column in enumerate(clean.T.numpy()):

@@ -59,7 +59,7 @@ class Bets:
     log_prior: torch.Tensor
 
     @classmethod
-    def fit(cls, clean: torch.Tensor, bets: list[Bet], run_length: float = 1) -> "Bets":
+    def fit(cls, clean: torch.Tensor, bets: list[Bet], run_length: float = 1) -> Bets:
         """Clean rows that come in runs are as sure as one row from each run would be."""
         size = max(1, round(len(clean) / run_length))
         ranks = np.unique(np.append((_CUTS * (size + 1)).round().clip(1, size), size)).astype(int)
@@ -83,7 +83,7 @@ class Bets:
             ratios = np.append(alternative.left, np.ones(len(ranks)))
             return np.asarray(np.log(ratios / (1 - least * (1 - alternative.left))))
 
-        tables = map(table, (bet.alternative for bet in bets), counts[scores].tolist())
+        tables = map(table, (bet.alternative for bet in bets), counts[scores].tolist(), strict=True)
         prior = torch.tensor([bet.weight for bet in bets], dtype=torch.float64)
         log_e, log_prior = torch.from_numpy(np.stack(list(tables))), (prior / prior.sum()).log()
         return cls(columns, signs, edges.contiguous(), scores, log_e, log_prior)
@@ -129,7 +129,7 @@ class ShiryaevRoberts:
     last: int
 
     @classmethod
-    def empty(cls, bets: Bets, position: int = 0) -> "ShiryaevRoberts":
+    def empty(cls, bets: Bets, position: int = 0) -> ShiryaevRoberts:
         zeros = torch.zeros_like(bets.log_prior)
         return cls(zeros - torch.inf, zeros, zeros.long() + position, position - 1)
 
@@ -141,7 +141,7 @@ class ShiryaevRoberts:
         """Where the leading bet began to win."""
         return int(self.starts[(self.log_sums + bets.log_prior).argmax()])
 
-    def tempered(self, power: float) -> "ShiryaevRoberts":
+    def tempered(self, power: float) -> ShiryaevRoberts:
         """As if each e-value so far had been raised to this power."""
         return replace(self, log_sums=self.log_sums * power, rises=self.rises * power)
 
@@ -152,7 +152,7 @@ class ShiryaevRoberts:
         positions: torch.Tensor,
         spans: torch.Tensor,
         every: float,
-    ) -> tuple["ShiryaevRoberts", int, bool]:
+    ) -> tuple[ShiryaevRoberts, int, bool]:
         """Take log e-values at rising positions, each of which stands for `spans` examples.
 
         Stops at the one that alarms. Gives the sums, the terms used, and whether it alarmed.

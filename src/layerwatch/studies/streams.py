@@ -54,7 +54,9 @@ def stream_delays(
             marks = torch.from_numpy(replaced)[:, None]
             mixed = evidence[shift.version][kept].where(marks, evidence[CLEAN][kept])
             orders = [generator.permutation(len(kept))[:_LONGEST] for _ in range(_STREAMS)]
-            delays = np.array([first_alarm(fitted, mixed[order], every) for order in orders])
+            delays = np.array(
+                [first_alarm(fitted, mixed[torch.from_numpy(order)], every) for order in orders]
+            )
             figures = len(orders[0]), np.isfinite(delays).mean(), np.median(delays)
             rows.append((shift.name, delta, _STREAMS, *figures))
     return pd.DataFrame(

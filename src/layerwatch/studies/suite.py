@@ -41,7 +41,7 @@ class Suite:
         """The rows of a version that windows index."""
         return pool
 
-    def windows(self, pool: torch.Tensor, protocol: "Protocol", split: int) -> Iterator["Window"]:
+    def windows(self, pool: torch.Tensor, protocol: Protocol, split: int) -> Iterator[Window]:
         return draw_windows(self.shifts, self.labels[pool], protocol, split)
 
 

@@ -44,7 +44,7 @@ class TextSuite:
                     parts = map(torch.tensor, (positions, shifted, substitutes))
                     yield Window(shift, delta, size, *parts)
 
-    def sample(self, counts: Mapping[str, int], seed: int) -> "TextSuite":
+    def sample(self, counts: Mapping[str, int], seed: int) -> TextSuite:
         """At most so many random lines of each named set."""
         generator = torch.Generator().manual_seed(seed)
         sets = {name: self.versions[name] for name in counts if name in self.versions}

@@ -93,7 +93,9 @@ def documents(
     def draws() -> Drawn:
         for _ in range(references):
             halves = np.array_split(generator.permutation(len(texts)), 2)
-            reference, clean = ([line for at in half for line in texts[at]] for half in halves)
+            reference, clean = (
+                [line for at in half.tolist() for line in texts[at]] for half in halves
+            )
             yield reference, {CLEAN: clean, **shifted}
 
     return Traffic("documents", network, (20, 100), draws())

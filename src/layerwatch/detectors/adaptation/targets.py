@@ -53,7 +53,7 @@ class Targets:
         found: Survey,
         sensors: ChannelSummaries,
         clean: tuple[Sequence[Batch], torch.Tensor],
-    ) -> "Targets":
+    ) -> Targets:
         """From `clean` inputs, and the sensors' values on the fitting part."""
         (inputs, values), sample = clean, Reservoir(_MOST_EXAMPLES, seed=0)
         for batch in inputs:

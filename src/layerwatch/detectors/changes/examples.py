@@ -1,7 +1,6 @@
 """Choose ordinary examples to show, and group the suspect ones by their likeness."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,8 +8,6 @@ from torch.nn import functional
 
 from layerwatch.detectors.default.whitening import soften, standard_scale
 from layerwatch.inputs.batch import Batch
-
-T = TypeVar("T")
 
 _ORDINARY, _CANDIDATES = 6, 200
 _LARGEST_SIDE = 256
@@ -34,7 +31,7 @@ def ordinary_examples(
     return list(found)
 
 
-def thumbnail(preview: T) -> T | np.ndarray:
+def thumbnail[T](preview: T) -> T | np.ndarray:
     """A picture small enough to store; anything else as it is."""
     if not isinstance(preview, np.ndarray) or max(preview.shape) <= _LARGEST_SIDE:
         return preview

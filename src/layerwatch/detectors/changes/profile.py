@@ -54,7 +54,7 @@ class Histograms:
         fit: torch.Tensor,
         clean: torch.Tensor,
         blocks: torch.Tensor | None,
-    ) -> "Histograms":
+    ) -> Histograms:
         """Bins are learnt apart, or else the reference would fit them better than any window."""
         fit, clean = fit[:, : len(columns)], clean[:, : len(columns)]
         bins = Bins.fit(fit, [column.role == CATEGORY for column in columns])
@@ -110,7 +110,7 @@ class Profile:
         groups: torch.Tensor | None,
         run_length: float,
         texts: Sequence[str],
-    ) -> "Profile":
+    ) -> Profile:
         """From the measures of the fitting part and of the calibration set, with its groups."""
         (fit, clean), blocks = parts, groups
         dependence = run_length if groups is None else len(groups) / len(groups.unique())
@@ -124,7 +124,7 @@ class Profile:
         }
         return cls(histograms, Vocabulary.of(texts) if texts else None, dependence)
 
-    def with_labels(self, labels: Mapping[str, Mapping[str, str]]) -> "Profile":
+    def with_labels(self, labels: Mapping[str, Mapping[str, str]]) -> Profile:
         """With names for further codes of these columns."""
 
         def named(one: Column) -> Column:

@@ -30,7 +30,7 @@ class Vocabulary:
     total: int
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Vocabulary":
+    def of(cls, texts: Sequence[str]) -> Vocabulary:
         counts, size = _count(texts)
         ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
         common = {word: n for word, n in ranked[:_MOST_WORDS] if n >= _FEWEST_TEXTS}

@@ -22,7 +22,7 @@ class Directions:
     axes: torch.Tensor
 
     @classmethod
-    def fit(cls, features: torch.Tensor) -> "Directions":
+    def fit(cls, features: torch.Tensor) -> Directions:
         variances, axes = principal_axes(features - (mean := features.mean(0)))
         # Halfway to white: shifts favour the wide axes, but by less than clean data does.
         scales = (variances + 1e-3 * variances.mean() + 1e-8).pow(0.25)

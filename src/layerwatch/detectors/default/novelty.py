@@ -40,7 +40,7 @@ class Novelty:
     lead: float
 
     @classmethod
-    def fit(cls, sensors: ChannelSummaries, clean: torch.Tensor, lead: float) -> "Novelty":
+    def fit(cls, sensors: ChannelSummaries, clean: torch.Tensor, lead: float) -> Novelty:
         """Half of the examples become known, or more if they are few. The rest give the scales."""
         count = max(-(-len(clean) // 2), min(3 * len(clean) // 4, _ENOUGH_KNOWN))
         learnt, others = torch.cat([clean[::2], clean[1::2]]).tensor_split([count])

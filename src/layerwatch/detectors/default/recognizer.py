@@ -18,7 +18,7 @@ class Recognizer:
     weights: list[torch.Tensor]
 
     @classmethod
-    def fit(cls, names: list[str], examples: Sequence[torch.Tensor], seed: int) -> "Recognizer":
+    def fit(cls, names: list[str], examples: Sequence[torch.Tensor], seed: int) -> Recognizer:
         """`examples` holds the clean features first, then those of each name."""
         generator, features = torch.Generator().manual_seed(seed), torch.cat(list(examples))
         sizes = torch.tensor([len(part) for part in examples])

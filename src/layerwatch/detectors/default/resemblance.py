@@ -26,7 +26,7 @@ class Signatures:
     axes: torch.Tensor
 
     @classmethod
-    def fit(cls, evidence: Sequence[torch.Tensor]) -> "Signatures":
+    def fit(cls, evidence: Sequence[torch.Tensor]) -> Signatures:
         """From distances and coordinates: those of clean examples, then each corruption's."""
         clean, *corrupted = (one.double() - evidence[0].mean(0) for one in evidence)
         usual, axes = clean.T @ clean / len(clean), []

@@ -44,7 +44,7 @@ class EvidenceColumns:
     @classmethod
     def of(
         cls, odds: int, novelty: int, widths: dict[str, int], classes: int, cells: int, axes: int
-    ) -> "EvidenceColumns":
+    ) -> EvidenceColumns:
         measured = [name for name in widths if name != CLASSES]  # The softmax has no distance.
         sizes = {"odds": odds, "distances": len(measured), "novelty": novelty}
         sizes |= {"coordinates": sum(widths.values()), "common_classes": classes, "cells": cells}

@@ -16,7 +16,7 @@ class Whitening:
     axes: torch.Tensor
 
     @classmethod
-    def fit(cls, clean: torch.Tensor, same_units: bool) -> "Whitening":
+    def fit(cls, clean: torch.Tensor, same_units: bool) -> Whitening:
         """With `same_units`, a nearly silent sensor is measured against the others."""
         mean, scale = standard_scale(clean, same_units)
         standard = ((clean - mean) / scale).double()

@@ -19,7 +19,7 @@ class Trees:
     leaves: torch.Tensor
 
     @classmethod
-    def of(cls, model: Any) -> "Trees":
+    def of(cls, model: Any) -> Trees:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "trees.json"
             model.save_model(str(path), format="json")

@@ -93,7 +93,7 @@ class Monitor:
         if self._recorder:  # A server that never closes its monitor would lose the last period.
             atexit.register(self.close)
 
-    def __enter__(self) -> "Monitor":
+    def __enter__(self) -> Monitor:
         return self
 
     def __exit__(self, *error: object) -> None:

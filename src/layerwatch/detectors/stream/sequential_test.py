@@ -36,7 +36,7 @@ class Stretch(NamedTuple):
     spans: torch.Tensor
     run_length: float
 
-    def first(self, count: int) -> "Stretch":
+    def first(self, count: int) -> Stretch:
         return Stretch(
             self.evidence[:count], self.positions[:count], self.spans[:count], self.run_length
         )

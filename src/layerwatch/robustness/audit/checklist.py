@@ -31,7 +31,7 @@ class Checklist:
     questions: list[Question]
 
     @classmethod
-    def read(cls, path: Path | None = None) -> "Checklist":
+    def read(cls, path: Path | None = None) -> Checklist:
         """The user's, or the one that the package carries."""
         path = path or Path(__file__).with_name("checklist.yml")
         content = _read_mapping(path)

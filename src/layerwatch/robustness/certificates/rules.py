@@ -24,7 +24,7 @@ class Rounding(NamedTuple):
     convolution: float
 
     @classmethod
-    def on(cls, device: torch.device) -> "Rounding":
+    def on(cls, device: torch.device) -> Rounding:
         """By torch's present settings, under which CUDA convolves in TF32 unless told not to."""
         if device.type != "cuda":
             return EXACT

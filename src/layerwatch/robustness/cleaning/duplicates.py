@@ -62,7 +62,7 @@ def distinctive_rows(codes: np.ndarray, neutral: np.ndarray) -> np.ndarray:
     for column, of_cells, is_neutral in zip(codes.T, hashes.T, neutral.T, strict=True):
         tallies = np.bincount(column[firsts])
         # Good and Turing: a value that was seen once is rarer than it looks, if few are seen twice.
-        once = min(1, (2 * (tallies == 2).sum() + 1) / max(1, (tallies == 1).sum()))
+        once = min(1, (2 * (tallies == 2).sum() + 1) / max(1, int((tallies == 1).sum())))
         shares = np.where(tallies == 1, once, tallies) / len(firsts)
         log_chance += np.log(shares[column]) * ~is_neutral
         agreeing = _pairs(column) / max(1, len(codes) * (len(codes) - 1) / 2)

@@ -65,7 +65,7 @@ def clean_parallel(
         ratios = np.log([(len(targets[row]) + 20) / (len(sources[row]) + 20) for row in rows])
         wild = np.abs(ratios - np.median(ratios)) > math.log(_WILDEST_RATIO)
         for at in np.flatnonzero(far_out(ratios, _REACH)):
-            changes.drop([rows[at]], "outlier", "lengths out of proportion", wild[at])
+            changes.drop([rows[at]], "outlier", "lengths out of proportion", bool(wild[at]))
     kept = ([side[row] for row in changes.kept] for side in (lines.sources, lines.targets))
     return TextSet(*kept), changes
 

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from contextlib import nullcontext
 
 import accelerate
 import pytest
@@ -249,3 +250,21 @@ def test_recording_a_graph_is_reported_and_not_spoilt(on_cuda):
         assert torch.equal(output, expected)
         assert (monitor.examples, monitor.faults) == (64, 1)
         assert "CUDA graph" in str(monitor.last_fault)
+
+
+@torch.no_grad()
+def test_nothing_is_read_or_judged_while_an_emulated_graph_is_recorded(monkeypatch):
+    model, recording = mlp().eval(), False
+    detector = Detector(model).fit(torch.randn(300, 8))
+    with detector.watch() as monitor, monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_initialized", lambda: True)
+        patch.setattr(torch.cuda, "current_stream", object)
+        patch.setattr(torch.cuda, "stream", nullcontext)
+        patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: recording)
+        model(torch.randn(64, 8))
+        recording = True
+        model(torch.randn(64, 8))
+        assert (monitor.examples, monitor.faults) == (0, 1)
+        recording = False
+        assert monitor.examples == 64
+    assert "CUDA graph" in str(monitor.last_fault)

@@ -30,4 +30,6 @@ class GraphLookout:
         if self._stream is None:
             return False
         with torch.cuda.stream(self._stream):
-            return torch.cuda.is_current_stream_capturing()
+            if not (recording := torch.cuda.is_current_stream_capturing()):
+                self._stream = None
+        return recording

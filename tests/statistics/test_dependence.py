@@ -15,6 +15,21 @@ def test_the_length_of_equal_runs_is_found(length):
     )
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_faint_runs_are_found_in_a_short_reference(seed):
+    torch.manual_seed(seed)
+    topics = torch.randn(60, 32).repeat_interleave(16, 0)
+    assert 8 < run_length(0.35 * topics + torch.randn(960, 32), 15) < 32
+
+
+@given(st.integers(100, 5000), st.integers(1, 16), st.floats(0, 5), st.sampled_from([2, 8, 32]))
+def test_sorted_sources_are_no_runs(size, sources, spread, width):
+    generator = torch.Generator().manual_seed(size)
+    levels, rows = (torch.randn(count, width, generator=generator) for count in (sources, size))
+    order = torch.randint(sources, (size,), generator=generator).sort().values
+    assert run_length(rows + spread * levels[order], 15) == 1
+
+
 def test_frames_have_their_integrated_autocorrelation_time():
     assert run_length(frames(20_000, 0.9), 15) == pytest.approx((1 + 0.9) / (1 - 0.9), rel=0.25)
 

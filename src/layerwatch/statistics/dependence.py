@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch.nn import functional
@@ -10,7 +11,7 @@ _AXES, _WIDEST_AXES = 32, 4
 _MOST_COLUMNS, _MOST_ROWS = 256, 4000
 _FEWEST_FOR_A_CHANGE = 256
 _CERTAIN = 4.0  # In standard errors.
-_NEAR_COPIES = 0.3
+_NEAR_COPIES, _NEAR = 0.3, 2
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def run_length(points: torch.Tensor, changes: int, answers: torch.Tensor | None 
     smooth = bool(_likeness(points, 1).mean() > _NEAR_COPIES)
     if answers is not None and not smooth and sorted_by_class(answers):
         return 1.0
-    if not drifts and not _has_runs(points, changes):
+    if not (drifts or _has_runs(points, changes) or _has_faint_runs(points, changes)):
         return 1.0
     # In a smooth sequence, the narrow axes bend more often than the wide ones, which come last.
     return max(_integral_scale(some) for some in (points, points[:, -_WIDEST_AXES:])[: 1 + smooth])
@@ -57,13 +58,33 @@ def run_length(points: torch.Tensor, changes: int, answers: torch.Tensor | None 
 
 def without_a_change(points: torch.Tensor) -> torch.Tensor:
     """Take out the largest change of level. A shift amid runs would pass for one long run."""
-    centred, before = points - points.mean(0), torch.arange(1, len(points))
-    if len(points) < _FEWEST_FOR_A_CHANGE:
-        return points
-    gains = centred.cumsum(0)[:-1].square().sum(1) / (before * (len(points) - before))
-    return torch.cat(
-        [part - part.mean(0) for part in centred.tensor_split([int(gains.argmax()) + 1])]
-    )
+    return points if len(points) < _FEWEST_FOR_A_CHANGE else torch.cat(_levelled(points, 1))
+
+
+def _levelled(points: torch.Tensor, changes: int) -> list[torch.Tensor]:
+    """The stretches between the largest changes, which are found one by one, less their means."""
+    parts = [_Stretch.of(points)]
+    for _ in range(changes):
+        at = max(range(len(parts)), key=lambda one: parts[one].gain)
+        if parts[at].gain > 0:
+            parts[at : at + 1] = map(_Stretch.of, parts[at].centred.tensor_split([parts[at].cut]))
+    return [part.centred for part in parts]
+
+
+class _Stretch(NamedTuple):
+    """`gain` is the sum of squares that a change of level before the row `cut` would explain."""
+
+    centred: torch.Tensor
+    gain: float
+    cut: int
+
+    @classmethod
+    def of(cls, points: torch.Tensor) -> _Stretch:
+        count, centred = len(points), points - points.mean(0)
+        before = torch.arange(count)
+        sums = (centred.cumsum(0) - centred).square().sum(1)
+        gain, cut = (sums * count / (before * (count - before)).clamp_min(1)).max(0)
+        return cls(centred, float(gain), int(cut))
 
 
 def _creeps(points: torch.Tensor, changes: int) -> bool:
@@ -100,6 +121,17 @@ def _has_runs(points: torch.Tensor, changes: int) -> bool:
         if capped.sum() > _CERTAIN * by_chance * len(cosines) ** 0.5 > 0:
             return True
     return False
+
+
+def _has_faint_runs(points: torch.Tensor, changes: int) -> bool:
+    """Whether near rows are alike between the changes. Many runs show so, however faint each is."""
+    # A change that was placed badly takes another to mend.
+    excess = []
+    for part in _levelled(points, changes + changes // 2 + 1):
+        # Rows that sum to zero are unlike each other by this much, in any order.
+        by_chance = part.square().sum() / max(1, len(part) * (len(part) - 1))
+        excess += [(part[lag:] * part[:-lag]).sum(1) + by_chance for lag in range(1, _NEAR + 1)]
+    return bool((products := torch.cat(excess)).sum() > _CERTAIN * products.norm())
 
 
 def _integral_scale(points: torch.Tensor) -> float:

@@ -24,6 +24,8 @@ class Net(nn.Module):
 
 
 def scripted():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
     with warnings.catch_warnings(action="ignore"):
         return torch.jit.script(mlp())
 

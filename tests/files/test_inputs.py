@@ -32,7 +32,9 @@ def cells(path, content, **settings):
 def workbook(**sheets):
     with pd.ExcelWriter(file := io.BytesIO()) as writer:
         for name, rows in sheets.items():
-            pd.DataFrame(rows).to_excel(writer, sheet_name=name, header=False, index=False)
+            pd.DataFrame([dict(enumerate(row)) for row in rows]).to_excel(
+                writer, sheet_name=name, header=False, index=False
+            )
     return file.getvalue()
 
 

@@ -1,7 +1,6 @@
 """Build a user's model from its name and weights."""
 
 import importlib
-import pickle
 import runpy
 import sys
 from collections.abc import Mapping
@@ -19,6 +18,7 @@ from layerwatch.activations.devices import choose_device
 from layerwatch.activations.wrappers import is_served, unwrap
 from layerwatch.errors import InputError, require, unknown, with_settings
 from layerwatch.files.preparation import Preparation
+from layerwatch.files.torch_files import read_torch_file
 from layerwatch.models.fairseq.checkpoint import read_checkpoint
 from layerwatch.storage.archive import load_archive
 
@@ -175,13 +175,7 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
         case ".lw":
             state = load_archive(path)
         case _:
-            try:
-                state = torch.load(path, map_location="cpu", weights_only=True)
-            except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError) as error:
-                raise InputError(
-                    f"{path} is damaged, or holds more than tensors, which only running code "
-                    "from it could open. Save model.state_dict() instead."
-                ) from error
+            state = read_torch_file(path)
     for key in ("state_dict", "model_state_dict", "model"):
         if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
             state = state[key]

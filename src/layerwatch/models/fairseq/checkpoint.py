@@ -2,14 +2,13 @@
 
 import argparse
 import collections
-import pickle
-import re
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from layerwatch.errors import InputError
+from layerwatch.files.torch_files import read_torch_file
 from layerwatch.models.fairseq.tokenizer import FairseqTokenizer, read_dictionary
 from layerwatch.models.fairseq.transformer import ACTIVATIONS, Stack, Transformer
 
@@ -24,15 +23,15 @@ class _Inert:
     """Stands in for the training meters that old checkpoints hold."""
 
 
-_ALLOWED: list[Any] = [
-    argparse.Namespace,
-    collections.defaultdict,
-    *(
-        (_Inert, f"{module}.{meter}Meter")
+_ALLOWED: dict[str, Any] = {
+    "argparse.Namespace": argparse.Namespace,
+    "collections.defaultdict": collections.defaultdict,
+    **{
+        f"{module}.{meter}Meter": _Inert
         for module in ("fairseq.meters", "fairseq.logging.meters")
         for meter in ("Average", "Time", "Stopwatch")
-    ),
-]
+    },
+}
 
 
 def read_checkpoint(
@@ -81,13 +80,7 @@ def _find_codes(folder: Path) -> Path:
 
 
 def _open(path: Path) -> tuple[dict[str, Any], Weights]:
-    try:
-        with torch.serialization.safe_globals(_ALLOWED):
-            state = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        cause = f"holds a {named[1]}, which only running code could open" if named else "is damaged"
-        raise InputError(f"{path} {cause}.") from error
+    state = read_torch_file(path, _ALLOWED)
     if not isinstance(state, dict) or not (state.get("cfg") or state.get("args")):
         raise InputError(f"{path} is not a fairseq checkpoint: it holds no settings.")
     cfg = state.get("cfg") or {}

@@ -243,6 +243,7 @@ def test_without_labels_it_trains_on_the_resembled_corruption(retraining, old, i
     assert check(retraining)[0]["resembles"] == "noise"
     outcome = retraining.run()
     assert outcome.gates[0].gate == "old data under noise"
+    assert outcome.gates[0].current < outcome.gates[1].current - 0.02
     assert outcome.gates[2].gate == "new data, estimated"
     assert "only estimated" in outcome.notes[0]
     assert outcome.promoted, outcome.gates

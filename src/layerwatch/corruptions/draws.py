@@ -6,10 +6,13 @@ import torch
 
 
 class Draws:
-    """A private random stream. Strengths are drawn once for each example of `like`."""
+    """A private random stream. Strengths are drawn once for each example of `like`.
 
-    def __init__(self, seed: int) -> None:
-        self.generator = torch.Generator().manual_seed(seed)
+    `harsh` ones come from the upper part of their range, where a network begins to suffer.
+    """
+
+    def __init__(self, seed: int, harsh: bool = False) -> None:
+        self.generator, self._harsh = torch.Generator().manual_seed(seed), harsh
 
     def uniform(self, *shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=self.generator)
@@ -25,6 +28,7 @@ class Draws:
 
     def strength(self, like: torch.Tensor, low: float, high: float) -> torch.Tensor:
         """Log-uniform, so that faint and gross corruptions are equally common."""
+        low = math.sqrt(low * high) if self._harsh else low
         return self.between(like, math.log(low), math.log(high)).exp()
 
     def chance(self, like: torch.Tensor, probability: float = 0.5) -> torch.Tensor:

@@ -68,13 +68,13 @@ def rewrite_batches(
             yield replace(batch, rows=origins[batch.rows], corruption=rewrite.__name__)
 
 
-def corrupt_images(images: torch.Tensor, name: str, seed: int) -> torch.Tensor:
+def corrupt_images(images: torch.Tensor, name: str, seed: int, harsh: bool = False) -> torch.Tensor:
     """8-bit images of shape (N, C, H, W), row for row."""
-    corruption, draws = Image.named_corruptions()[name], Draws(_own_seed(name, seed))
+    corruption, draws = Image.named_corruptions()[name], Draws(_own_seed(name, seed), harsh)
     return torch.cat([to_bytes(corruption(to_unit(part), draws)) for part in images.split(512)])
 
 
-def corrupt_texts(texts: Sequence[str], name: str, seed: int) -> list[str]:
+def corrupt_texts(texts: Sequence[str], name: str, seed: int, harsh: bool = False) -> list[str]:
     """Texts, row for row. For a corruption of tokens, words stand in for them."""
     corruption, seed = Text.named_corruptions()[name], _own_seed(name, seed)
     if corruption in Text.rewrites:
@@ -84,7 +84,7 @@ def corrupt_texts(texts: Sequence[str], name: str, seed: int) -> list[str]:
     sizes = [len(text.split()) for text in texts]
     ids = pad_sequence(list(torch.from_numpy(places).split(sizes)), batch_first=True)
     changed = corruption(
-        ids, torch.arange(ids.shape[1]) < torch.tensor(sizes)[:, None], Draws(seed)
+        ids, torch.arange(ids.shape[1]) < torch.tensor(sizes)[:, None], Draws(seed, harsh)
     )
     return [" ".join(words[row[:size].numpy()]) for row, size in zip(changed, sizes, strict=True)]
 

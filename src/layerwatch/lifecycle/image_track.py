@@ -124,8 +124,8 @@ class ImageTrack:
     def corruptions(self) -> list[str]:
         return ["noise", "blur", "warp", "exposure", "occlusion"]
 
-    def corrupt(self, examples: ImageSet, name: str, seed: int) -> ImageSet:
-        return replace(examples, images=corrupt_images(examples.images, name, seed))
+    def corrupt(self, examples: ImageSet, name: str, seed: int, harsh: bool = False) -> ImageSet:
+        return replace(examples, images=corrupt_images(examples.images, name, seed, harsh))
 
     def quality(self, subject: ImageClassifier, examples: ImageSet) -> torch.Tensor:
         return (predict(subject, examples.images) == examples.labels).double()

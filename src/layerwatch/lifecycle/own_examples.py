@@ -19,6 +19,7 @@ class Note(NamedTuple):
     time: float = np.nan
     segment: str | None = None
     corruption: str | None = None
+    harsh: bool = False
 
 
 @dataclass(frozen=True)

@@ -60,11 +60,19 @@ def _plain(network: Network, fitted: FittedDetector, examples: OwnExamples) -> A
     return [Item({PLAIN: np.asarray(one)}, "example") for one in items]
 
 
+def _is_harsh(examples: OwnExamples) -> bool:
+    return any(note.harsh for note in examples.notes)
+
+
 def _texts(examples: OwnExamples) -> list[str]:
     texts = list(examples.items)
     for name in {note.corruption for note in examples.notes if note.corruption}:
         rows = [at for at, note in enumerate(examples.notes) if note.corruption == name]
-        for at, text in zip(rows, corrupt_texts([texts[at] for at in rows], name, 0), strict=True):
+        for at, text in zip(
+            rows,
+            corrupt_texts([texts[at] for at in rows], name, 0, _is_harsh(examples)),
+            strict=True,
+        ):
             texts[at] = text
     return texts
 
@@ -81,7 +89,7 @@ def _tensors(network: Network, fitted: FittedDetector, examples: OwnExamples) ->
         main, own = batch.tensors[form.main].clone(), names[batch.rows.numpy()]
         for name in sorted(set(own) - {""}):
             assert corrupt is not None
-            draws = Draws(zlib.crc32(f"{name} {int(batch.rows[0])}".encode()))
+            draws = Draws(zlib.crc32(f"{name} {int(batch.rows[0])}".encode()), _is_harsh(examples))
             changed = corrupt(
                 form.kind.named_corruptions()[name], main, mask_of(batch.tensors), draws
             )

@@ -182,8 +182,12 @@ class OwnTrack:
     def corruptions(self) -> list[str]:
         return [one.__name__ for one in self.fitted.form.kind.corruptions[:5]]
 
-    def corrupt(self, examples: OwnExamples, name: str, seed: int) -> OwnExamples:
-        return replace(examples, notes=[note._replace(corruption=name) for note in examples.notes])
+    def corrupt(
+        self, examples: OwnExamples, name: str, seed: int, harsh: bool = False
+    ) -> OwnExamples:
+        return replace(
+            examples, notes=[note._replace(corruption=name, harsh=harsh) for note in examples.notes]
+        )
 
     def _function(self, setting: str) -> Callable[..., Any]:
         if (name := getattr(self.project, setting)) is None:

@@ -126,6 +126,6 @@ def plans(
     adapting = [] if track.labels(old.reference) is None else [Plan(training, old_gate)]
     if (corruption := shift["resembles"]) in (None, ANOMALIES) or not len(training):
         return adapting
-    corrupted = track.corrupt(training, corruption, seed=2)
-    new_gate = track.corrupt(old_gate, corruption, seed=3)
+    corrupted = track.corrupt(training, corruption, seed=2, harsh=True)
+    new_gate = track.corrupt(old_gate, corruption, seed=3, harsh=True)
     return [Plan(join([training, corrupted]), old_gate, new_gate, None, corruption), *adapting]

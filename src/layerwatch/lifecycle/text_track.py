@@ -77,8 +77,8 @@ class TextTrack:
     def corruptions(self) -> list[str]:
         return ["token_shuffle", "typos", "fragment", "symbols"]
 
-    def corrupt(self, examples: TextSet, name: str, seed: int) -> TextSet:
-        return replace(examples, sources=corrupt_texts(examples.sources, name, seed))
+    def corrupt(self, examples: TextSet, name: str, seed: int, harsh: bool = False) -> TextSet:
+        return replace(examples, sources=corrupt_texts(examples.sources, name, seed, harsh))
 
     def quality(self, subject: Translator, examples: TextSet) -> torch.Tensor:
         chrf = require("sacrebleu", "translation").CHRF()

@@ -74,7 +74,9 @@ class Track(Protocol):
     def corruptions(self) -> list[str]:
         """A few of each kind, to measure a detector's power with."""
 
-    def corrupt(self, examples: Examples, name: str, seed: int) -> Examples: ...
+    def corrupt(
+        self, examples: Examples, name: str, seed: int, harsh: bool = False
+    ) -> Examples: ...
 
     def quality(self, subject: Any, examples: Examples) -> torch.Tensor:
         """From 0 to 1, for each example."""

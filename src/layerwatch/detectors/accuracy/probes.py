@@ -88,7 +88,7 @@ def logistic(inputs: torch.Tensor, outcomes: torch.Tensor, weights: torch.Tensor
     from sklearn.linear_model import LogisticRegression  # Slow to import, and needed only here.
 
     model = LogisticRegression(
-        C=1 / _RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-10
+        alpha=_RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-10
     )
     rows, shares = functional.pad(inputs, (0, 0, 0, 2)).double(), weights.double() / weights.sum()
     model.fit(rows.numpy(), [*outcomes.tolist(), False, True], [*shares.tolist(), 1e-9, 1e-9])

@@ -99,7 +99,9 @@ def _repair_labels(
     if not features.shape[1]:
         changes.skip("wrong_label", "Labels were not checked: no column has numbers or categories.")
         return
-    model = require("sklearn.linear_model", "robustness").LogisticRegression(C=0.3, max_iter=500)
+    model = require("sklearn.linear_model", "robustness").LogisticRegression(
+        alpha=1 / 0.3, max_iter=500
+    )
 
     def learn(rows: np.ndarray, classes: np.ndarray, asked: np.ndarray) -> np.ndarray:
         return np.asarray(model.fit(features[rows], classes).predict_proba(features[asked]))

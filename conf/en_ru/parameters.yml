@@ -1,2 +1,3 @@
 translation:
   model: {name: null}
+  quality: {lines: 2000}

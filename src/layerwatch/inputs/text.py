@@ -46,7 +46,10 @@ class Text(Kind):
         return "whole numbers as token ids" if number_type == "float" else None
 
     def summarize(self, inputs: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        """Length, variety, and the size of the ids, which most vocabularies order by frequency."""
+        """Length, variety, and the size of the ids, which most vocabularies order by frequency.
+
+        A mean hides how a text begins and ends, so two ids at each end, and the largest, follow.
+        """
         ids = inputs.reshape(len(inputs), -1)
         real = (
             torch.ones_like(ids) if mask is None or mask.shape != ids.shape else (mask != 0).float()
@@ -56,7 +59,9 @@ class Text(Kind):
         ordered = ids.where(real > 0, ids.gather(1, real.argmax(1, keepdim=True)))
         distinct = 1 + (ordered.sort(1).values.diff(dim=1) != 0).sum(1)
         moments = [sizes.pow(power).sum(1) / length for power in (1, 2)]
-        return torch.stack([length.log(), distinct / length, *moments], 1)
+        places, last = real.cumsum(1), length[:, None]
+        ends = [(sizes * (places == at)).sum(1) for at in (1, 2, last - 1, last)]
+        return torch.stack([length.log(), distinct / length, *moments, *ends, sizes.amax(1)], 1)
 
     def properties(self, summaries: torch.Tensor) -> dict[str, torch.Tensor]:
         return {"length (tokens)": summaries[:, 0].exp().round()}

@@ -167,7 +167,7 @@ class OwnTrack:
         return detector_inputs(subject.network, self.fitted, examples)
 
     def details(self, examples: OwnExamples) -> dict[str, Any]:
-        names, labels, times, segments, _ = zip(*examples.notes, strict=True)
+        names, labels, times, segments, *_ = zip(*examples.notes, strict=True)
         keys = np.array([fingerprint(name.encode(errors="replace")) for name in names])
         found = {"name": names, "key": keys, "time": times, "segment": segments}
         return found | {"label": self.class_numbers.where_known(labels)}

@@ -88,7 +88,10 @@ def small_translation(project, model):
         "language": "ru",
         "reference": write_parallel(project / "news.en", NEWS, 600, 1),
         "shifts": {"chat": write_parallel(project / "chat.en", CHAT, 60, 2)},
-        "training": write_parallel(project / "pairs.en", NEWS, 600, 3),
+        "training": [
+            write_parallel(project / "pairs.en", NEWS, 600, 3),
+            write_parallel(project / "words.en", CHAT, 6, 4),  # So that it can spell them.
+        ],
     }
     chat = (project / "chat.en").read_text().splitlines()
     (project / "chat.en").write_text("".join(f"=<script> {line}\n" for line in chat))

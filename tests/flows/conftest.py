@@ -40,6 +40,7 @@ class Site:
         self.api = api_client(self.url)
         self.environment = os.environ | {
             "OMP_NUM_THREADS": "1",
+            "COLUMNS": "250",  # Kedro's logs would be wrapped in the middle of what is sought.
             "NO_PROXY": "127.0.0.1,127.0.0.2,localhost",
             "PREFECT_API_URL": f"{self.url}/api",
             "PREFECT_HOME": str(project / "data/prefect"),

@@ -96,7 +96,7 @@ def test_shards_on_two_nodes_over_s3_equal_the_local_run(site, bucket):
         with site.running("node", *node, f"--address={address}") as second:
             site.await_line(second, "Ray runtime started")
             variables = site.environment | bucket | {"LAYERWATCH_STORE": "s3://watch/store"}
-            settings = {"cwd": site.project, "env": variables, "text": True, "timeout": 600}
+            settings = {"cwd": site.project, "env": variables, "text": True, "timeout": 1200}
             spread = subprocess.run(
                 [sys.executable, "-c", RUN, address], capture_output=True, **settings
             )

@@ -1,7 +1,8 @@
 """Whether a detector that was fitted on the CPU alarms on a GPU's rounding.
 
-The same clean windows of CIFAR-10's test images meet a ResNet-20 on both devices. Without CUDA, its
-convolutions in TF32 are emulated, by cutting both factors to ten bits of mantissa.
+The same clean windows of CIFAR-10's test images meet a ResNet-20 on both devices. Without CUDA,
+this shows what TF32 would do at its worst if it were left on, by cutting each convolution's
+factors to ten bits of mantissa.
 """
 
 import copy

@@ -16,7 +16,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from layerwatch import Detector, InputError, robustness
-from layerwatch.activations.devices import seeded
+from layerwatch.activations.devices import in_full_precision, seeded
 from layerwatch.activations.taps import main_tensor
 from layerwatch.corruptions.images import affine
 from layerwatch.inputs.pooling import cell_means
@@ -112,6 +112,16 @@ def test_cleaning_trains_on_the_device_that_is_named(digits, monkeypatch):
         some = digits[:300]
         robustness.clean_images(some.images, some.labels, faults=["wrong_label"], device="cpu:0")
     assert used == {APPLE}
+
+
+def test_tf32_is_off_until_the_last_of_our_passes_ends():
+    cudnn = torch.backends.cudnn
+    first, second = (in_full_precision(torch.device("cuda")) for _ in range(2))
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert (cudnn.conv.fp32_precision, cudnn.allow_tf32) == ("ieee", False)
+    assert (cudnn.conv.fp32_precision, cudnn.allow_tf32) == ("tf32", True)
 
 
 def in_tf32(tensor):

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from layerwatch.activations.arguments import Arguments, call_with, parameters_of, takes_model
-from layerwatch.activations.devices import seeded
+from layerwatch.activations.devices import in_full_precision, seeded
 from layerwatch.activations.families import family_of
 from layerwatch.activations.offloading import execution_device
 from layerwatch.activations.stand_in import StandIn
@@ -177,6 +177,7 @@ class Network:
 
         with ExitStack() as hooks:
             hooks.callback(OWN_PASS.reset, OWN_PASS.set(True))
+            hooks.enter_context(in_full_precision(self.device))
             if precision:
                 hooks.enter_context(torch.autocast(self.device.type, precision))
             for name in layers - {self.output_name}:

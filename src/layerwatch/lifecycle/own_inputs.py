@@ -82,6 +82,7 @@ def _tensors(network: Network, fitted: FittedDetector, examples: OwnExamples) ->
     form, rows = fitted.form, dict[int, Tensors]()
     batches = list(feed(network, form, _plain(network, fitted, examples)))
     names = np.array([note.corruption or "" for note in examples.notes])
+    harsh = _is_harsh(examples)
     corrupt = (
         form.kind.corrupter([one.tensors[form.main] for one in batches]) if any(names) else None
     )
@@ -89,7 +90,7 @@ def _tensors(network: Network, fitted: FittedDetector, examples: OwnExamples) ->
         main, own = batch.tensors[form.main].clone(), names[batch.rows.numpy()]
         for name in sorted(set(own) - {""}):
             assert corrupt is not None
-            draws = Draws(zlib.crc32(f"{name} {int(batch.rows[0])}".encode()), _is_harsh(examples))
+            draws = Draws(zlib.crc32(f"{name} {int(batch.rows[0])}".encode()), harsh)
             changed = corrupt(
                 form.kind.named_corruptions()[name], main, mask_of(batch.tensors), draws
             )

@@ -125,8 +125,8 @@ def _has_runs(points: torch.Tensor, changes: int) -> bool:
 
 def _has_faint_runs(points: torch.Tensor, changes: int) -> bool:
     """Whether near rows are alike between the changes. Many runs show so, however faint each is."""
-    # A change that was placed badly takes another to mend.
     excess = []
+    # A change that was placed badly takes another to mend.
     for part in _levelled(points, changes + changes // 2 + 1):
         # Rows that sum to zero are unlike each other by this much, in any order.
         by_chance = part.square().sum() / max(1, len(part) * (len(part) - 1))
